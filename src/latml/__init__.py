@@ -1,0 +1,44 @@
+"""Bias-corrected machine-learning estimators for lattice observables.
+
+Public names load on first use, so that `import latml` costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "analysis.diagnostics": ["diagnose", "predict"],
+    "analysis.estimation": ["estimate"],
+    "analysis.improvement": ["improve"],
+    "compute.connection": ["connect"],
+    "data.bundled": ["example"],
+    "data.folding": ["fold"],
+    "data.readers": ["read"],
+    "data.store": ["open_ensemble", "write_ensemble"],
+    "data.toy": ["synthetic"],
+    "errors": ["LatmlError", "LatmlWarning"],
+    "estimators": ["AMA", "CrossFit", "Direct", "Labeled", "MatchedRatio", "P1", "P2", "Uncorrected"],
+    "export": ["to_gvar", "to_pyerrors"],
+    "learn.regressor": ["BoostedTrees"],
+    "physics": ["charges", "cost", "cp_phase", "effective_mass", "fit", "ratio"],
+    "planning": ["plan"],
+    "results": ["combine", "independent", "summary"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+_PACKAGES = ("ising", "physics", "recipes", "report")
+
+__all__ = sorted([*_HOME_OF, *_PACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"latml.{name}")
+    if name in _HOME_OF:
+        return getattr(import_module(f"latml.{_HOME_OF[name]}"), name)
+    raise AttributeError(f"module 'latml' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

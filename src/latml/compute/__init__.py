@@ -1,0 +1,1 @@
+"""Task graphs, checkpoints and clusters."""

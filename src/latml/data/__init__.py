@@ -1,0 +1,1 @@
+"""The ensemble: its conventions, store, readers and sources."""

@@ -1,0 +1,1 @@
+"""Learners: models that predict a batch of targets from inputs."""
