@@ -1,0 +1,131 @@
+"""The conventions of an ensemble, and how any Dataset is brought to them."""
+
+import re
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from latml.errors import LatmlError, listing
+
+ROW_DIMS = ("config", "source")
+GREEK = {"τ": "tau", "Γ": "gamma"}
+
+
+def as_ensemble(dataset: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Validate `dataset` and order it by (stream, number), without reading any values.
+
+    Several chains get labels such as "b/1020", with the coordinates `stream` and `number`.
+
+    >>> raw = xr.Dataset(
+    ...     {"plaq": ("config", [0.1, 0.2, 0.3])},
+    ...     {"config": [10, 2, 2], "stream": ("config", ["r2", "r10", "r2"])},
+    ... )
+    >>> as_ensemble(raw).config.values.tolist()
+    ['r2/2', 'r2/10', 'r10/2']
+    """
+    if isinstance(dataset, xr.DataArray):
+        dataset = dataset.to_dataset(name=dataset.name or "value")
+    if not isinstance(dataset, xr.Dataset):
+        raise LatmlError(
+            f"an ensemble is an xarray.Dataset, not a {type(dataset).__name__}; "
+            "latml.open_ensemble(path) opens a store"
+        )
+    dataset = dataset.rename({old: new for old, new in GREEK.items() if old in dataset.sizes})
+    if "source_id" in dataset.data_vars:
+        dataset = dataset.set_coords("source_id")
+    if not dataset.data_vars:
+        raise LatmlError("the ensemble has no variables")
+    for name, variable in dataset.data_vars.items():
+        _check_variable(name, variable.variable)
+    dataset = _label_configs(dataset)
+    for dim, index in dataset.indexes.items():
+        if not index.is_unique:
+            twice = index[index.duplicated()].unique()
+            raise LatmlError(f"duplicate labels along {dim!r}: {listing(twice)}")
+    return _in_chain_order(dataset)
+
+
+def chains(ensemble: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The stream and the number of each configuration."""
+    if "number" in ensemble.coords and "stream" in ensemble.coords:
+        return ensemble["stream"].values, ensemble["number"].values
+    return np.full(ensemble.sizes["config"], "", dtype=object), ensemble["config"].values
+
+
+def natural_key(label: object) -> list[tuple[int, str]]:
+    """Sort key under which "r2" comes before "r10"."""
+    pieces = re.split(r"([0-9]+)", str(label))
+    return [(int(piece), piece) if i % 2 else (0, piece) for i, piece in enumerate(pieces)]
+
+
+def _check_variable(name: Hashable, variable: xr.Variable) -> None:
+    if "config" not in variable.dims:
+        raise LatmlError(f"variable {name!r} has no dimension 'config', only {variable.dims}")
+    if variable.dtype.kind not in "biufc":
+        raise LatmlError(f"variable {name!r} holds {variable.dtype}, not numbers")
+    for dim, size in variable.sizes.items():
+        if dim in ("estimator", "replica", "statistic"):
+            raise LatmlError(f"variable {name!r}: results use the dimension {dim!r}; rename it")
+        if size == 0:
+            raise LatmlError(f"variable {name!r} is empty along {dim!r}")
+
+
+def _label_configs(dataset: xr.Dataset) -> xr.Dataset:
+    if isinstance(dataset.indexes.get("config"), pd.MultiIndex):
+        dataset = dataset.reset_index("config")
+    labels = dataset["config"].values
+    per_config = {
+        name: dataset[name].values
+        for name in ("stream", "number")
+        if name in dataset.coords and dataset[name].dims == ("config",)
+    }
+    streams, numbers = per_config.get("stream"), per_config.get("number")
+    if labels.dtype.kind in "OUST" and not all(str(label).isdecimal() for label in labels):
+        labels = labels.astype(object) if labels.dtype.kind == "T" else labels
+        labels = labels.astype(str).astype(object)
+        if streams is None or numbers is None:
+            prefixes, trailing = zip(*map(_split_label, labels), strict=True)
+            streams = np.array(prefixes) if streams is None else streams
+            numbers = np.array(trailing) if numbers is None else numbers
+    else:
+        numbers = _whole(labels if numbers is None else numbers)
+        if streams is None or len(set(streams.tolist())) == 1:
+            unnumbered = "config" not in dataset.coords
+            return dataset.assign_coords(config=numbers if unnumbered else _whole(labels))
+        labels = np.array([f"{s}/{n}" for s, n in zip(streams, numbers, strict=True)], dtype=object)
+    return dataset.assign_coords(
+        config=("config", labels, dataset["config"].attrs),
+        stream=("config", np.array([str(stream) for stream in streams], dtype=object)),
+        number=("config", _whole(numbers)),
+    )
+
+
+def _split_label(label: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(.*?)/?([0-9]+)", label)
+    if found is None:
+        raise LatmlError(
+            f"configuration label {label!r} does not end in a number, so its place in the "
+            "Markov chain is unknown; use labels such as 1020 or 'b/1020'"
+        )
+    return found[1], int(found[2])
+
+
+def _whole(numbers: np.ndarray) -> np.ndarray:
+    if numbers.dtype.kind == "f" and (broken := numbers[~(numbers == np.round(numbers))]).size:
+        raise LatmlError(f"configuration numbers must be whole, not {listing(broken)}")
+    return numbers.astype(np.int64)
+
+
+def _in_chain_order(dataset: xr.Dataset) -> xr.Dataset:
+    streams, numbers = chains(dataset)
+    codes, names = pd.factorize(streams)
+    by_name = sorted(range(len(names)), key=lambda i: natural_key(names[i]))
+    rank = np.argsort(by_name)[codes]
+    order = np.lexsort((numbers, rank))
+    repeated = (np.diff(rank[order]) == 0) & (np.diff(numbers[order]) == 0)
+    if repeated.any():
+        twice = dataset["config"].values[order[1:][repeated]]
+        raise LatmlError(f"duplicate configurations: {listing(twice)}")
+    return dataset if (np.diff(order) == 1).all() else dataset.isel(config=order)

@@ -1,0 +1,73 @@
+"""What travels with an estimate. It is all in coordinates, since arithmetic drops attributes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from latml.errors import LatmlError
+from latml.stats.resampling import Resampling
+
+# Coordinates that serve later steps, and that a summary leaves out.
+BOOKKEEPING = (
+    "kind",
+    "dof",
+    "combined",
+    "usage",
+    "direct_share",
+    "block",
+    "design",
+    "data_hash",
+    "no_baseline",
+)
+
+
+def estimate_coords(
+    resampling: Resampling,
+    names: Sequence[str],
+    *,
+    dof: Sequence[float],
+    combined: Sequence[bool],
+    kind: Sequence[str] | None = None,
+    biased: Sequence[bool] | None = None,
+    usage: Sequence[str] | None = None,
+    warnings: Sequence[str] = (),
+    **scalars: float | str,
+) -> dict[str, Any]:
+    """The coordinates of an estimate with the estimators `names`; `kind` defaults to the names."""
+    coords: dict[str, Any] = {
+        "estimator": np.array(names, dtype=object),
+        "replica": resampling.labels,
+        "kind": ("estimator", np.array(kind or names, dtype=object)),
+        "dof": ("estimator", np.array(dof, dtype=float)),
+        "biased": ("estimator", np.array(biased or [False] * len(names))),
+        "combined": ("estimator", np.array(combined, dtype=bool)),
+        "block": resampling.block,
+    }
+    if usage is not None:
+        coords["usage"] = ("estimator", np.array(usage, dtype=object))
+    for name, value in {"warnings": "\n".join(warnings), **scalars}.items():
+        coords[name] = np.array(value, dtype=object) if isinstance(value, str) else value
+    return coords
+
+
+def check_replicas(x: xr.DataArray | xr.Dataset) -> None:
+    """Refuse what is not an estimate with its central value and its replicas."""
+    if not isinstance(x, xr.DataArray | xr.Dataset) or "replica" not in x.dims:
+        raise LatmlError("this needs an estimate, with its dimension 'replica'")
+    if x.sizes["replica"] < 3:
+        raise LatmlError(
+            "no replicas are left: the arithmetic mixed estimates that do not share theirs, as "
+            "their seed, configurations or block length differ. Get all quantities of one "
+            "ensemble from one call of latml.estimate, and bring in those of another ensemble "
+            "with latml.independent(x, like=estimate)"
+        )
+    labels = x["replica"].values
+    if labels[0] != 0:
+        raise LatmlError("the first replica must be replica 0, the central value")
+    if len(np.unique(labels // Resampling.LABELS_APART)) > 2:
+        raise LatmlError(
+            "this joins estimates that do not share their replicas; bring in those of another "
+            "ensemble with latml.independent(x, like=estimate) first"
+        )

@@ -1,0 +1,94 @@
+"""Values and errors from replicas."""
+
+import math
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from latml.errors import LatmlWarning
+from latml.results.coordinates import BOOKKEEPING, check_replicas
+
+# Failed replicas are those from the tails. Leaving out 1 % shrinks an error by at most 4 %.
+_MOST_FAILED = 0.01
+
+
+def summary(x: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    """Value and error of an estimate, or of anything computed from one.
+
+    A DataArray gives the variables `value` and `error`. A Dataset keeps its variables, along a
+    new dimension `statistic`. For complex data each part of `error` is the error of that part.
+    Replicas that are not finite are counted in a warning; beyond 1 % of them the error is NaN.
+
+    >>> import latml
+    >>> est = latml.estimate(latml.synthetic(50, 2))
+    >>> list(summary(est.c2pt.sel(t=2) / est.c2pt.sel(t=1)))
+    ['value', 'error']
+    """
+    check_replicas(x)
+    x = x.drop_vars([name for name in BOOKKEEPING if name in x.coords])
+    if isinstance(x, xr.DataArray):
+        return xr.Dataset({"value": x.isel(replica=0, drop=True), "error": errors(x)})
+    statistic = xr.DataArray(np.array(["value", "error"], dtype=object), dims="statistic")
+    return x.map(
+        lambda each: summary(each).to_dataarray("statistic") if "replica" in each.dims else each
+    ).assign_coords(statistic=statistic)
+
+
+def errors(x: xr.DataArray) -> xr.DataArray:
+    """The standard deviation over the replicas of `x`."""
+    check_replicas(x)
+    central = x.isel(replica=0, drop=True)
+    values = np.moveaxis(x.values, x.get_axis_num("replica"), 0)
+    failed = np.where(np.isfinite(values[0]), (~np.isfinite(values[1:])).sum(axis=0), 0)
+    replicas = len(values) - 1
+    if failed.any():
+        warnings.warn(
+            f"{x.name or 'result'}: up to {failed.max()} of {replicas} replicas are not finite, in "
+            f"{np.count_nonzero(failed)} of {failed.size} entries. Errors come from the others, "
+            f"and are NaN where more than {_MOST_FAILED:.0%} failed.",
+            LatmlWarning,
+            stacklevel=3,
+        )
+    usable = np.isfinite(values[0]) & (failed <= _MOST_FAILED * replicas)
+    spread = np.where(usable, _spread(values.real), np.nan)
+    if np.iscomplexobj(values):
+        spread = spread + 1j * np.where(usable, _spread(values.imag), np.nan)
+    return central.copy(data=spread)
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        deviations = np.asarray(values[1:] - values[0], dtype=float)
+        finite = np.isfinite(deviations)
+        deviations[~finite] = 0
+        # In units of the largest deviation, since squares of 1e-200 underflow.
+        unit = np.maximum(np.abs(deviations).max(axis=0), 1e-300)
+        deviations /= unit
+        count = finite.sum(axis=0)
+        squares = np.einsum("r...,r...->...", deviations, deviations)
+        variance = (squares - deviations.sum(axis=0) ** 2 / count) / (count - 1)
+        return unit * np.sqrt(np.maximum(variance, 0))
+
+
+def format_value(value: complex, error: complex) -> str:
+    """Write a value with two digits of its error in brackets.
+
+    >>> format_value(1.20113, 0.00412), format_value(-8.8437e-8, 2.3e-10), format_value(52.3, 1.24)
+    ('1.2011(41)', '-8.844(23)e-08', '52.3(1.2)')
+    """
+    if np.iscomplexobj(value):
+        real, imag = format_value(value.real, error.real), format_value(value.imag, error.imag)
+        return f"{real}{'' if imag.startswith('-') else '+'}{imag}i"
+    mean, sigma = float(value.real), float(error.real)
+    if not math.isfinite(mean):
+        return str(mean)
+    if not 0 < sigma < math.inf:
+        return f"{mean:.6g}({sigma:g})"
+    sigma = float(f"{sigma:.1e}")
+    exponent = math.floor(math.log10(max(abs(mean), sigma)))
+    exponent = 0 if -4 < exponent < 5 else exponent
+    decimals = max(0, 1 - math.floor(math.log10(sigma) + 1e-9) + exponent)
+    mean, sigma = mean / 10.0**exponent, sigma / 10.0**exponent
+    digits = f"{sigma:.{decimals}f}" if sigma >= 0.9999 else f"{sigma * 10**decimals:.0f}"
+    return f"{mean:.{decimals}f}({digits})" + (f"e{exponent:+03d}" if exponent else "")

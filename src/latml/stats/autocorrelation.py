@@ -1,0 +1,125 @@
+"""How far autocorrelation reaches: the block length of the resampling, and τ_int."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from latml.stats.resampling import Chains
+
+_FEWEST_BLOCKS = 16
+
+
+@dataclass(frozen=True)
+class BlockChoice:
+    """A block length, and whether the chain was too short to hold the one it called for."""
+
+    length: int
+    too_short: bool
+
+
+def choose_block(
+    chains: Chains, samples: Sequence[tuple[np.ndarray, np.ndarray]] | np.ndarray
+) -> BlockChoice:
+    """Choose the block length from per-configuration series.
+
+    `samples` is an array (config, series), or pairs of a mask over configurations and the series
+    on those. Principal components are tested too, as a slow mode may show only in a difference.
+
+    >>> noise = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> choose_block(Chains.single(2000), noise)
+    BlockChoice(length=1, too_short=False)
+    """
+    if isinstance(samples, np.ndarray):
+        samples = [(np.ones(len(chains), dtype=bool), samples)]
+    largest_z, reach, tests = [], [], 0
+    for members, series in samples:
+        steps = chains.subset(members).steps()
+        ranks = _ranks(_with_components(series))
+        if not steps.size or not ranks.size:
+            continue
+        # A long gap is no spacing: it separates stretches.
+        spacing = np.minimum(steps, 4 * np.median(steps)).mean()
+        running = np.pad(np.cumsum(ranks, axis=1), ((0, 0), (1, 0)))
+        for size in _block_sizes(len(series)):
+            largest_z.append(_neighbour_z(np.diff(running[:, ::size], axis=1)).max())
+            reach.append(size * spacing)
+            tests += len(ranks)
+    threshold = NormalDist().inv_cdf(1 - 0.05 / max(tests, 1))
+    wanted = round(8 * max(np.array(reach)[np.array(largest_z) > threshold], default=1 / 8))
+    cap = max(len(chains) // 6, 1)
+    return BlockChoice(min(wanted, cap), wanted > cap)
+
+
+def _block_sizes(configs: int) -> Iterator[int]:
+    """1, 2, 3, 4, 6, 8, 12, …"""
+    size = 1
+    while configs // size >= _FEWEST_BLOCKS:
+        yield size
+        size += max(1, 2 ** (size.bit_length() - 2)) if size > 1 else 1
+
+
+def _with_components(series: np.ndarray) -> np.ndarray:
+    """The varying series and their principal components, as (series, config)."""
+    size = np.abs(series).max(axis=0)
+    varies = np.ptp(series, axis=0) > 1e-13 * size
+    scaled = series[:, varies] / size[varies]
+    scaled = (scaled - scaled.mean(axis=0)) / scaled.std(axis=0)
+    if scaled.shape[1] < 2:
+        return scaled.T
+    if scaled.shape[1] <= len(scaled):
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+        components = scaled @ axes
+    else:
+        variances, components = np.linalg.eigh(scaled @ scaled.T)
+    return np.vstack([scaled.T, components.T[variances > 1e-12 * variances[-1]]])
+
+
+def _ranks(series: np.ndarray) -> np.ndarray:
+    """Ranks along each row. Ties share one, or they would pass for a trend."""
+    order = np.argsort(series, axis=1)
+    rises = np.diff(np.take_along_axis(series, order, axis=1), axis=1, prepend=-np.inf) > 0
+    ranks = np.empty(series.shape)
+    first_of_tie = np.maximum.accumulate(rises * np.arange(series.shape[1]), axis=1)
+    np.put_along_axis(ranks, order, first_of_tie, axis=1)
+    return ranks
+
+
+def _neighbour_z(blocks: np.ndarray) -> np.ndarray:
+    """The lag-1 correlation of each row, in units of its scatter for independent blocks."""
+    count = blocks.shape[1]
+    blocks = blocks - blocks.mean(axis=1, keepdims=True)
+    variance = np.maximum(np.einsum("ij,ij->i", blocks, blocks), 1e-300)
+    correlation = np.einsum("ij,ij->i", blocks[:, 1:], blocks[:, :-1]) / variance
+    return (correlation + 1 / count) * np.sqrt(count)
+
+
+def tau_int(series: np.ndarray, chains: Chains | None = None) -> np.ndarray:
+    """Integrated autocorrelation time of each column of `series` (config, column).
+
+    It is the Γ-method with automatic windowing (Wolff, hep-lat/0306017, S = 2), in units of the
+    chains' stride; independent configurations give 1/2.
+
+    >>> noise = np.random.default_rng(0).normal(size=(10_000, 1))
+    >>> tau_int(np.repeat(noise, 4, axis=0)).round(1)
+    array([2.])
+    """
+    count = len(series)
+    chains = Chains.single(count) if chains is None else chains
+    lags = max(int(np.bincount(chains.chain).max()) // 2, 2)
+    slots = chains.slots(lags)
+    centred = series - series.mean(axis=0)
+    padded = np.zeros((series.shape[1] + 1, 1 << int(slots[-1] + lags).bit_length()))
+    padded[:-1, slots] = (centred / np.maximum(np.abs(centred).max(axis=0), 1e-300)).T
+    padded[-1, slots] = 1
+    products = np.fft.irfft(np.abs(np.fft.rfft(padded)) ** 2)[:, :lags]
+    gamma = products[:-1] / np.maximum(np.rint(products[-1]), 1)
+    rho = gamma[:, 1:] / np.where(gamma[:, :1] > 0, gamma[:, :1], np.inf)
+    running = np.maximum(0.5 + np.cumsum(rho, axis=1), 0.5 + 1e-12)
+    window = np.arange(1, lags)
+    decay = 2 / np.log((2 * running + 1) / (2 * running - 1))
+    done = np.exp(-window / decay) < decay / np.sqrt(window * count)
+    done[:, -1] = True
+    first = done.argmax(axis=1)
+    return running[np.arange(len(running)), first] * (1 + (2 * window[first] + 1) / count)
