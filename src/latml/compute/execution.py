@@ -1,0 +1,51 @@
+"""Compute a graph wherever the user has pointed Dask, and report its progress."""
+
+import sys
+from itertools import count
+from typing import Any
+
+import dask
+from dask.base import get_scheduler, named_schedulers
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.local import get_sync
+from dask.optimization import cull
+from dask.utils import ensure_dict
+
+from latml.compute.threads import inside_task
+from latml.progress import stage
+
+
+def run(graph: Delayed, title: str) -> Any:
+    """Compute `graph` on the current Dask client, or else on local threads.
+
+    Dask's `scheduler` setting takes precedence over both.
+
+    >>> run(dask.delayed(len)("abc"), "counting")
+    3
+    """
+    tasks, _ = cull(ensure_dict(graph.dask), [graph.key])
+    if inside_task():
+        # Waiting for other workers from within one could leave none to do the work.
+        return get_sync(tasks, graph.key, callbacks=[])
+    get = _scheduler()
+    with stage(title, len(tasks)) as update:
+        if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
+            from latml.compute.remote import run_on
+
+            result = run_on(client, tasks, graph.key, update)
+        else:
+            done = count(1)
+            counter = (None, None, None, lambda *_: update(next(done)), None)
+            result = get(tasks, graph.key, callbacks=[*Callback.active, counter])
+        update(len(tasks))
+    return result
+
+
+def _scheduler() -> Any:
+    # Dask's own choice imports `distributed`, which takes longer than a small estimate.
+    if "distributed" not in sys.modules:
+        setting = dask.config.get("scheduler", None) or "threads"
+        if isinstance(setting, str) and setting in named_schedulers:
+            return named_schedulers[setting]
+    return get_scheduler() or named_schedulers["threads"]
