@@ -1,0 +1,64 @@
+"""The look of figures. Labels are never read as mathematics, so that any name can be drawn."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+# Okabe and Ito's palette, which readers with a colour deficiency can tell apart.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = "os^DvP<X"
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-3, 5),
+    "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": False,
+    "legend.frameon": False,
+    "lines.markersize": 3.5,
+    "lines.linewidth": 1.1,
+}
+
+
+@contextmanager
+def drawing(
+    rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (3.4, 2.6), **sharing: Any
+) -> Iterator[tuple["matplotlib.figure.Figure", Any]]:
+    """A figure and its (rows, columns) array of axes, each `panel` inches in size.
+
+    Draw inside the block. `sharing` is `sharex` and `sharey` of `Figure.subplots`.
+
+    >>> with drawing(1, 2) as (figure, axes):
+    ...     _ = axes[0, 0].set_title("$ stays a dollar sign $")
+    """
+    from matplotlib import cycler, rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
+
+    with rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLORS)}):
+        figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+        yield figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                # Logarithmic axes write their ticks as mathematics unless told otherwise.
+                if axis.get_scale() == "log" and axis.isDefault_majfmt:
+                    axis.set_major_formatter("{x:g}")
+                    axis.set_minor_formatter(LogFormatter())
+
+
+def style_of(index: int, label: object = "") -> dict[str, Any]:
+    """Colour, marker and legend label of the `index`-th series, for `plot` and `errorbar`."""
+    text = str(label)
+    return {
+        "color": COLORS[index % len(COLORS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        # Legends skip labels that start with an underscore.
+        "label": f" {text}" if text.startswith("_") else text,
+    }

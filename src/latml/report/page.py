@@ -1,0 +1,149 @@
+"""A page of sections, as HTML that needs no other file and as text for a terminal.
+
+Every string is plain text, and is escaped where it is written.
+"""
+
+import base64
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from latml import __version__
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells under a header; cells are shown with `str`."""
+
+    caption: str
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+    note: str = ""
+
+    def __str__(self) -> str:
+        lines = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        body = ["  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        return "\n".join(filter(None, [self.caption, *body, self.note]))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A result and what to make of it, in plain words."""
+
+    subject: str
+    value: str
+    text: str
+    tone: Literal["good", "neutral", "bad"] = "neutral"
+
+    def __str__(self) -> str:
+        return f"{self.subject} = {self.value}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Something a careful analyst would want to know."""
+
+    title: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Text whose lines and spaces are kept."""
+
+    caption: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.caption}\n{self.text}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A matplotlib figure; `name` is its key in `Page.figures` and the stem of its PDF."""
+
+    name: str
+    caption: str
+    figure: "matplotlib.figure.Figure"
+
+    def data_uri(self) -> str:
+        """The figure as an image inside the page, where its text cannot act as markup."""
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="svg", metadata={"Date": None})
+        # The layout is now solved, which takes as long as the drawing; the PDF reuses it.
+        self.figure.set_layout_engine("none")
+        return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+Item = str | Table | Verdict | Flag | Listing | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and its items; a string is a paragraph. A section without items is not shown."""
+
+    title: str
+    items: Sequence[Item]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report.
+
+    >>> page = Page("Run", [Section("Results", [Verdict("g<A>", "1.20(4)", "No gain.")])])
+    >>> "g&lt;A&gt;" in page.html()
+    True
+    """
+
+    title: str
+    sections: Sequence[Section]
+    subtitle: str = ""
+
+    @property
+    def figures(self) -> dict[str, "matplotlib.figure.Figure"]:
+        """The matplotlib figures, under names that are distinct and safe as file names."""
+        found: dict[str, matplotlib.figure.Figure] = {}
+        for section in self.sections:
+            for item in section.items:
+                if isinstance(item, Figure):
+                    name = re.sub(r"\W+", "-", item.name).strip("-")[:60] or "figure"
+                    taken = name.lower() in map(str.lower, found)
+                    found[f"{name}-{len(found) + 1}" if taken else name] = item.figure
+        return found
+
+    def html(self) -> str:
+        """The whole page, figures included."""
+        import jinja2
+
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("latml.report", "."),
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        return environment.get_template("page.html").render(
+            page=self,
+            sections=[section for section in self.sections if section.items],
+            kind=lambda item: type(item).__name__,
+            version=__version__,
+        )
+
+    def save(self, folder: str | Path) -> Path:
+        """Write `report.html` and `figures/NAME.pdf` into `folder`; return the page's path."""
+        path = Path(folder, "report.html")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(self.html(), encoding="utf-8")
+        for name, figure in self.figures.items():
+            Path(folder, "figures").mkdir(exist_ok=True)
+            figure.savefig(Path(folder, "figures", f"{name}.pdf"))
+        return path
