@@ -47,3 +47,8 @@ def stage(title: str, total: int) -> AbstractContextManager[Update]:
 def say(text: str) -> None:
     """Report one line that is no result."""
     _reporters[-1].say(text)
+
+
+def announce(text: str) -> None:
+    """Like `say`, for what users must see: without a reporter it is printed."""
+    (say if len(_reporters) > 1 else print)(text)

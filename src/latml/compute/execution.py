@@ -8,6 +8,7 @@ import dask
 from dask.base import get_scheduler, named_schedulers
 from dask.callbacks import Callback
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_sync
 from dask.optimization import cull
 from dask.utils import ensure_dict
@@ -16,30 +17,34 @@ from latml.compute.threads import inside_task
 from latml.progress import stage
 
 
-def run(graph: Delayed, title: str) -> Any:
+def run(graph: Delayed | list[Delayed], title: str) -> Any:
     """Compute `graph` on the current Dask client, or else on local threads.
 
+    A list gives the list of results, which no worker holds as a whole.
     Dask's `scheduler` setting takes precedence over both.
 
     >>> run(dask.delayed(len)("abc"), "counting")
     3
     """
-    tasks, _ = cull(ensure_dict(graph.dask), [graph.key])
+    if isinstance(graph, Delayed):
+        return run([graph], title)[0]
+    keys = [each.key for each in graph]
+    tasks, _ = cull(ensure_dict(HighLevelGraph.from_collections("all", {}, graph)), keys)
     if inside_task():
         # Waiting for other workers from within one could leave none to do the work.
-        return get_sync(tasks, graph.key, callbacks=[])
+        return list(get_sync(tasks, keys, callbacks=[]))
     get = _scheduler()
     with stage(title, len(tasks)) as update:
         if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
             from latml.compute.remote import run_on
 
-            result = run_on(client, tasks, graph.key, update)
+            result = run_on(client, tasks, keys, update)
         else:
             done = count(1)
             counter = (None, None, None, lambda *_: update(next(done)), None)
-            result = get(tasks, graph.key, callbacks=[*Callback.active, counter])
+            result = get(tasks, keys, callbacks=[*Callback.active, counter])
         update(len(tasks))
-    return result
+    return list(result)
 
 
 def _scheduler() -> Any:

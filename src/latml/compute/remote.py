@@ -13,45 +13,48 @@ from latml.progress import Update
 NOTICE = "latml-notice"
 
 
-def run_on(client: Client, tasks: dict[Key, Any], key: Key, update: Update) -> Any:
-    """Compute `key`, and end with the cluster's own message if it can never be computed."""
-    future = client.get(tasks, key, sync=False)
+def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Update) -> Any:
+    """Compute `keys`, and end with the cluster's own message if they can never be computed."""
+    futures = client.get(tasks, keys, sync=False)
     try:
-        while not _finishes(future, seconds=0.5):
-            left, workers, notice = client.run_on_scheduler(_look, key)
+        while not _finishes(futures, seconds=0.5):
+            left, workers, notice = client.run_on_scheduler(_look, keys)
             if notice.get("failure") and not workers:
                 raise LatmlError(notice["failure"])
             waiting = "" if workers else notice.get("waiting") or "waiting for workers"
             update(0 if left is None else max(len(tasks) - left, 0), waiting)
-        return future.result()
+        return client.gather(futures)
     except KilledWorker as error:
         raise LatmlError(
             f"every worker that ran the task {error.task} died; give workers more memory or time"
         ) from error
     except (CancelledError, OSError, RuntimeError) as error:
-        if future.status == "error":
+        if any(future.status == "error" for future in futures):
             raise
         raise LatmlError(
             f"lost the Dask scheduler during the run ({error}); checkpoints written so far are kept"
         ) from error
     finally:
         # Unlike cancelling, this spares tasks that another run is waiting for too.
-        future.release()
+        for future in futures:
+            future.release()
 
 
-def _finishes(future: Any, *, seconds: float) -> bool:
+def _finishes(futures: list[Any], *, seconds: float) -> bool:
+    """Whether all are done, or one has failed."""
     try:
-        wait(future, timeout=seconds)
+        wait(futures, timeout=seconds)
     except TimeoutError:
-        return False
+        return any(future.status == "error" for future in futures)
     return True
 
 
-def _look(key: Key, dask_scheduler: Scheduler) -> tuple[int | None, int, dict[str, str]]:
-    """On the scheduler: the number of unfinished tasks behind `key`, workers, and any notice."""
+def _look(keys: list[Key], dask_scheduler: Scheduler) -> tuple[int | None, int, dict[str, str]]:
+    """On the scheduler: the number of unfinished tasks behind `keys`, workers, and any notice."""
     left = None
-    if key in dask_scheduler.tasks:
-        unfinished, frontier = set(), {dask_scheduler.tasks[key]}
+    if all(key in dask_scheduler.tasks for key in keys):
+        unfinished, frontier = set(), {dask_scheduler.tasks[key] for key in keys}
+        frontier = {task for task in frontier if task.state != "memory"}
         while frontier:
             unfinished |= frontier
             frontier = {need for task in frontier for need in task.waiting_on or ()} - unfinished

@@ -13,10 +13,14 @@ _FEWEST_BLOCKS = 16
 
 @dataclass(frozen=True)
 class BlockChoice:
-    """A block length, and whether the chain was too short to hold the one it called for."""
+    """A block length, and whether the chain was too short to hold the one it called for.
+
+    `inflation` is then the factor on errors that makes up for the shorter blocks.
+    """
 
     length: int
     too_short: bool
+    inflation: float = 1.0
 
 
 def choose_block(
@@ -29,7 +33,7 @@ def choose_block(
 
     >>> noise = np.random.default_rng(0).normal(size=(2000, 3))
     >>> choose_block(Chains.single(2000), noise)
-    BlockChoice(length=1, too_short=False)
+    BlockChoice(length=1, too_short=False, inflation=1.0)
     """
     if isinstance(samples, np.ndarray):
         samples = [(np.ones(len(chains), dtype=bool), samples)]

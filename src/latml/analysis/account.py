@@ -1,0 +1,103 @@
+"""What an estimate tells about itself: its design in words, its warnings, and what it used."""
+
+import json
+from collections.abc import Iterable
+
+import numpy as np
+
+from latml.analysis.design import Design, by_rows
+from latml.analysis.jobs import Job
+from latml.analysis.labels import CAUSES, coverage, is_regular
+from latml.data.rowsets import RowSet
+from latml.errors import listing
+from latml.stats.autocorrelation import BlockChoice
+
+_MOST_LABELS = 64
+
+
+def target_groups(design: Design) -> list[tuple[RowSet, np.ndarray]]:
+    """The targets that lack rows, by the rows they have."""
+    groups = by_rows(design.visible, np.flatnonzero(design.target & design.primary))
+    return [(rows, columns) for rows, columns in groups if rows != design.rows]
+
+
+def label_lines(design: Design) -> list[str]:
+    """Where each group of targets is labeled."""
+    return [
+        f"{design.name(columns)}: labeled on {rows.bit_count()} of {design.rows.bit_count()} rows; "
+        f"configurations {coverage(rows, design)}"
+        for rows, columns in target_groups(design)
+    ]
+
+
+def finding_lines(design: Design, jobs: Iterable[Job]) -> list[str]:
+    """What users may not expect: nested levels, and rows or configurations that lack cheap data."""
+    lines = []
+    for job in jobs:
+        if len(job.inputs) > 1:
+            levels = [
+                f"{design.name(columns)} ({rows.bit_count() / design.rows.bit_count():.1%} of rows)"
+                for rows, columns in zip(job.sets, (*job.inputs, job.columns), strict=True)
+            ]
+            lines.append(f"nested design: {' → '.join(levels)}")
+        if job.unused:
+            lines.append(
+                f"{design.name(job.columns)}: labels without their inputs are not used for "
+                f"prediction, on {_rows(job.unused, design)}"
+            )
+    for rows, columns in by_rows(design.measured, np.flatnonzero(design.primary & ~design.target)):
+        if rows != design.rows and design.is_cheap(rows):
+            lines.append(
+                f"{design.name(columns)} is missing on {_rows(design.rows & ~rows, design)}"
+            )
+    if len(empty := design.configs[~design.mask(design.rows).any(axis=1)]):
+        lines.append(f"nothing is measured on the configurations {listing(empty, 50)}")
+    return list(dict.fromkeys(lines))
+
+
+def _rows(rows: RowSet, design: Design) -> str:
+    configs, sources = np.nonzero(design.mask(rows))
+    if design.table.grid[1] == 1:
+        return f"{len(configs)} configurations: {listing(design.configs[configs], 50)}"
+    places = (f"({c}, {s})" for c, s in zip(design.configs[configs], sources, strict=True))
+    return f"{len(configs)} rows (config, source slot): {listing(places, 50)}"
+
+
+def warning_lines(design: Design, block: BlockChoice) -> list[str]:
+    """What a careful analyst should know."""
+    lines = []
+    irregular = [columns for rows, columns in target_groups(design) if not is_regular(rows, design)]
+    if irregular:
+        lines.append(
+            f"The labels of {design.name(np.sort(np.concatenate(irregular)))} follow no regular "
+            f"pattern, which is fine if they were chosen at random. {CAUSES}"
+        )
+    if block.too_short:
+        lines.append(
+            f"The chain is too short for its autocorrelation, or it drifts. Errors are widened by "
+            f"{block.inflation:.2f}, and may still be too small; check the thermalisation."
+        )
+    return lines
+
+
+def usage(design: Design, jobs: Iterable[Job]) -> str:
+    """JSON: per variable, and per label, the share of all rows that the jobs read."""
+    share = np.full(design.table.width, np.nan)
+    for job in jobs:
+        share[job.columns] = job.sets[-1].bit_count() / design.rows.bit_count()
+    used = {}
+    for field in design.table.fields_of(np.flatnonzero(design.primary)):
+        cells = share[field.span].reshape(*field.sizes.values(), field.parts)
+        by = {
+            str(dim): {
+                str(label): float(np.nanmean(part))
+                for label, part in zip(
+                    design.table.indexes[dim], np.moveaxis(cells, axis, 0), strict=True
+                )
+                if not np.isnan(part).all()
+            }
+            for axis, (dim, size) in enumerate(field.sizes.items())
+            if size <= _MOST_LABELS
+        }
+        used[field.name] = {"share": float(np.nanmean(cells)), "by": by}
+    return json.dumps(used)

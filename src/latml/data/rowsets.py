@@ -1,0 +1,24 @@
+"""Sets of rows, as the bits of an integer: they intersect, count and hash quickly."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+RowSet: TypeAlias = int
+
+
+def as_set(mask: np.ndarray) -> RowSet:
+    """The rows where `mask` (config, source) is true.
+
+    >>> as_mask(as_set(np.eye(2, dtype=bool)) & as_set(np.tri(2, dtype=bool)), (2, 2)).tolist()
+    [[True, False], [False, True]]
+    """
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def as_mask(rows: RowSet, grid: tuple[int, int]) -> np.ndarray:
+    """The boolean array (config, source) of `rows`."""
+    size = math.prod(grid)
+    packed = np.frombuffer(rows.to_bytes((size + 7) // 8, "little"), dtype=np.uint8)
+    return np.unpackbits(packed, count=size, bitorder="little").view(bool).reshape(grid)
