@@ -1,0 +1,188 @@
+"""Kim and Unger's error reduction, for any data."""
+
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from latml.errors import LatmlError
+from latml.results import independent
+from latml.results.coordinates import check_replicas
+
+# Beyond this many standard errors, `control` and `better` do not estimate the same mean.
+_MOST_TENSION = 6
+
+
+def improve(
+    target: Any,
+    control: Any,
+    better: Any,
+    *,
+    method: Literal["linear", "tree"] = "linear",
+    replicas: int = 1000,
+    seed: int = 0,
+    block: int | None = None,
+    trust: bool = False,
+) -> xr.DataArray:
+    """Reduce the error of `target`, using a better estimator of the mean of a `control`.
+
+    `target` and `control` are measured together. They are either measurements (variables of an
+    ensemble, or arrays whose first axis is the Markov chain), which are resampled with
+    `replicas`, `seed` and `block`, or estimates that share their replicas. `better` is of the
+    same kind, or the control's exact mean, or a tuple `(value, error)` from elsewhere. Further
+    dimensions broadcast, and each entry is improved alone, as is each part of complex data.
+
+    "linear" subtracts the best multiple of `control - better`, so it never loses. "tree" is the
+    paper's: a decision tree learns the target's replicas from the control's, and its predictions
+    for the replicas of `better` are averaged. It loses where `better` is the noisier of the two.
+    If `control` and `better` disagree by over 6σ the input is refused, unless `trust` is set.
+
+    The result is an estimate with the dimension `replica`.
+
+    >>> import latml
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> improved = latml.summary(improve(1 + x + 0.1 * noise, x, 0.0))
+    >>> latml.results.format_value(improved.value.item(), improved.error.item())
+    '0.9995(50)'
+    """
+    if method not in _METHODS:
+        raise LatmlError(f"method must be 'linear' or 'tree', not {method!r}")
+    if isinstance(better, tuple) and len(better) == 2:
+        better, outside_error = better
+    else:
+        outside_error = None
+    given = {"target": target, "control": control, "better": better}
+    arrays = {name: _as_array(name, value) for name, value in given.items()}
+    if "config" in arrays["target"].dims:
+        arrays |= _resampled(arrays, replicas=replicas, seed=seed, block=block)
+    target, control, better = arrays.values()
+    check_replicas(target)
+    if outside_error is not None:
+        better = independent(better, error=outside_error, like=target)
+    if "replica" not in control.dims or "config" in {*control.dims, *better.dims}:
+        raise LatmlError("target, control and better must all be measurements or all be estimates")
+    try:
+        aligned = xr.align(target, control, better, join="exact")
+    except ValueError as error:
+        raise LatmlError(
+            "target, control and better must share their replicas and other labels: take them "
+            "from one estimate, and bring in a `better` from another with latml.independent "
+            f"({error})"
+        ) from error
+    target, control, better = xr.broadcast(*aligned)
+    y, c, g = (each.transpose("replica", ...).values for each in (target, control, better))
+    y, c, g = (values.reshape(len(y), -1) for values in (y, c, g))
+    if not trust:
+        _check_agreement(c - g)
+    dof = xr.DataArray(target.coords.get("dof", len(y) - 2)).min().item()
+    improved = _each_entry(method, y.real, c.real, g.real, dof)
+    if np.iscomplexobj(y):
+        c, g = (c.imag, g.imag) if np.iscomplexobj(c) else (c, g.real)
+        improved = improved + 1j * _each_entry(method, y.imag, c, g, dof)
+    ordered = target.transpose("replica", ...)
+    return ordered.copy(data=improved.reshape(ordered.shape)).transpose(*target.dims)
+
+
+def tree_predictions(
+    target: np.ndarray, control: np.ndarray, better: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What a fully grown tree from `control` to `target` predicts for `better`, and in which leaf.
+
+    >>> tree_predictions(np.array([5.0, 7.0]), np.array([0.0, 1.0]), np.array([0.9, 0.2]))[0]
+    array([7., 5.])
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    # scikit-learn holds inputs in single precision, and takes targets that are close for equal.
+    centre, unit = control.mean(), control.std() or 1.0
+    offset, scale = target.mean(), target.std() or 1.0
+    train, asked = (((each - centre) / unit)[:, None] for each in (control, better))
+    tree = DecisionTreeRegressor(random_state=0).fit(train, (target - offset) / scale)
+    asked = asked.clip(train.min(), train.max())
+    return offset + scale * tree.predict(asked), tree.apply(asked)
+
+
+def _slope(y: np.ndarray, x: np.ndarray) -> float:
+    """Of the straight line through the replicas, or 0 if `x` does not vary."""
+    dx = x[1:] - x[1:].mean()
+    unit = np.abs(dx).max()
+    if unit <= 1e-14 * np.abs(x).max():
+        return 0.0
+    return float((dx / unit) @ (y[1:] - y[1:].mean()) / ((dx / unit) @ dx))
+
+
+def _linear(y: np.ndarray, c: np.ndarray, g: np.ndarray) -> np.ndarray:
+    return y - _slope(y, c - g) * (c - g)
+
+
+def _tree(y: np.ndarray, c: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """The paper's value, with replicas that follow the tree's trend.
+
+    The scatter of the predictions, which the paper quotes, is too small where they come from few
+    leaves, and is not correlated with other results as it should be.
+    """
+    predictions, leaves = tree_predictions(y[1:], c[1:], g[1:])
+    slope = _slope(y, c)
+    residual = (y - y[0]) - slope * (c - c[0])
+    # Each leaf is one replica, whose own residual averages out only over many leaves.
+    from_leaves = np.sum((np.bincount(leaves) / len(leaves)) ** 2)
+    return predictions.mean() + slope * (g - g[0]) + np.sqrt(1 + from_leaves) * residual
+
+
+_METHODS = {"linear": _linear, "tree": _tree}
+
+
+def _each_entry(method: str, y: np.ndarray, c: np.ndarray, g: np.ndarray, dof: float) -> np.ndarray:
+    """Improve each column of (replica, entry). Replicas that had failed stay failed."""
+    if dof <= 4:
+        raise LatmlError(f"{dof:.0f} degrees of freedom are too few to learn a correlation from")
+    result = np.full(y.shape, np.nan)
+    usable = np.isfinite(y + c + g)
+    for entry in np.flatnonzero(usable[0] & (usable.sum(axis=0) > 2)):
+        rows = usable[:, entry]
+        result[rows, entry] = _METHODS[method](*(each[rows, entry] for each in (y, c, g)))
+    # The slope is learned from the same data: it absorbs some scatter, and has an error itself.
+    return result[0] + (result - result[0]) * np.sqrt(dof / (dof - 2))
+
+
+def _check_agreement(difference: np.ndarray) -> None:
+    spread = np.ma.masked_invalid(np.abs(difference[1:] - difference[0])).astype(float)
+    unit = spread.max(axis=0)
+    tension = np.abs(difference[0]) / (unit * np.sqrt(((spread / unit) ** 2).mean(axis=0)))
+    if (worst := tension.filled(0).max()) > _MOST_TENSION:
+        raise LatmlError(
+            f"control and better differ by {worst:.0f}σ, so they do not estimate the same mean "
+            "and the result would be biased; if they are known to, pass trust=True"
+        )
+
+
+def _as_array(name: str, value: Any) -> xr.DataArray:
+    if not isinstance(value, xr.DataArray | xr.Dataset):
+        value = np.asarray(value)
+        dims = ("config", *(f"dim_{n}" for n in range(1, value.ndim)))
+        value = xr.DataArray(value, dims=dims[: value.ndim])
+    if isinstance(value, xr.Dataset) or value.dtype.kind not in "biufc":
+        raise LatmlError(f"{name} must be one array of numbers, such as one variable of a Dataset")
+    return value
+
+
+def _resampled(arrays: dict[str, xr.DataArray], **options: Any) -> dict[str, xr.DataArray]:
+    """The replicas of the means of those arrays that are measurements."""
+    from latml.analysis.estimation import estimate
+
+    measured = {name: array for name, array in arrays.items() if "config" in array.dims}
+    if "control" not in measured or "replica" in arrays["better"].dims:
+        raise LatmlError("target, control and better must all be measurements or all be estimates")
+    try:
+        data = xr.merge([a.rename(name) for name, a in measured.items()], "override", "outer")
+    except ValueError as error:
+        raise LatmlError(
+            f"the measurements do not line up; label them along 'config' ({error})"
+        ) from error
+    # Only where both were measured does the control share the target's fluctuations.
+    both = data["target"].notnull() & data["control"].notnull()
+    if (data["target"].notnull() & ~both).any():
+        raise LatmlError("the control must be measured wherever the target is")
+    data["control"] = data["control"].where(both)
+    means = estimate(data, estimators=["direct"], **options).isel(estimator=0, drop=False)
+    return {name: means[name].rename(arrays[name].name) for name in measured}
