@@ -7,7 +7,8 @@ records the size of every file in the root's attributes, and opening compares th
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ CHUNK_BYTES = 4 * 2**20
 SHARD_BYTES = 32 * 2**20
 
 _FORMAT, _FILES = "latml_format", "latml_files"
-_ROOT = "zarr.json"
+_ROOT, _SCRATCH = "zarr.json", ".scratch"
 
 Location = str | os.PathLike[str]
 
@@ -67,7 +68,8 @@ def write_ensemble(dataset: xr.Dataset, path: Location, *, overwrite: bool = Fal
     killed leaves the old store whole.
     """
     with replacing_store(path, overwrite=overwrite) as folder:
-        fill_store(dataset, folder)
+        start_store(as_ensemble(dataset), folder).compute()
+        seal_store(folder)
 
 
 def is_store(path: Location) -> bool:
@@ -84,12 +86,35 @@ def replacing_store(path: Location, *, overwrite: bool) -> Iterator[Path]:
         yield folder
 
 
-def fill_store(
-    dataset: xr.Dataset, folder: Path, run: Callable[[Any], object] = lambda graph: graph.compute()
-) -> None:
-    """Write an ensemble into an empty folder. `run` computes the graph that writes the chunks."""
-    ensemble = as_ensemble(dataset).assign_attrs({_FORMAT: FORMAT_VERSION})
-    run(_zarr_graph(ensemble, folder, None))
+def start_store(ensemble: xr.Dataset, folder: Path) -> Any:
+    """Write all but lazy values into an empty folder, and return the Delayed that writes those."""
+    return _zarr_graph(ensemble.assign_attrs({_FORMAT: FORMAT_VERSION}), folder, None)
+
+
+def scratch_in(folder: Path) -> Path:
+    """A folder for temporary files in a store that is being written. Sealing removes it."""
+    # Zarr warns of anything in a store that is not Zarr.
+    zarr.create_group(folder / _SCRATCH)
+    return folder / _SCRATCH
+
+
+def shard_length(sizes: dict[str, int], dtype: np.dtype) -> int:
+    """How many configurations each file of a variable holds, whose first dimension is `config`."""
+    return block_shapes(sizes, dtype.itemsize)[1][0]
+
+
+def write_shard(folder: Path, name: str, start: int, values: np.ndarray) -> None:
+    """Write one file of a started store: `shard_length` configurations, from `start` on."""
+    try:
+        array = zarr.open_array(folder / name, mode="r+")
+    except FileNotFoundError as error:
+        raise LatmlError(f"every Dask worker must see the folder {folder.parent}") from error
+    array.with_config({"write_empty_chunks": True})[start : start + len(values)] = values
+
+
+def seal_store(folder: Path) -> None:
+    """Check that every shard is there, and mark the store as written to its end."""
+    shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
     files = sorted(file for file in folder.rglob("*") if file.is_file() and file != folder / _ROOT)
     sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
     group = zarr.open_group(folder, mode="r+")
@@ -150,7 +175,12 @@ def _zarr_graph(dataset: xr.Dataset, path: Location, group: str | None) -> Any:
     """Write the metadata, and return the Delayed that writes the chunks."""
     variables, encoding = {}, {}
     for name, original in dataset.variables.items():
-        if not isinstance(name, str) or "/" in name or not name.strip(".") or name == _ROOT:
+        if (
+            not isinstance(name, str)
+            or "/" in name
+            or not name.strip(".")
+            or name in (_ROOT, _SCRATCH)
+        ):
             raise LatmlError(f"Zarr cannot hold a variable called {name!r}; rename it")
         # Chunk encoding from another store would be stale.
         variable = xr.Variable(original.dims, original.data, _plain(original.attrs))

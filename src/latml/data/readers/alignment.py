@@ -1,0 +1,145 @@
+"""The labels of the whole ensemble, and the place of every piece among them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from latml.data.readers import limits
+from latml.data.readers.labels import Label, as_index, as_number, in_order
+from latml.data.readers.pieces import Piece
+from latml.errors import LatmlError
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A piece with the configuration of each row, the slots (row, source), and its cells' places.
+
+    The slot -1 stands for no source.
+    """
+
+    piece: Piece
+    configs: np.ndarray
+    slots: np.ndarray
+    cells: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A variable that is yet to be assembled."""
+
+    name: str
+    sizes: dict[str, int]
+    dtype: np.dtype
+    placed: list[Placed]
+
+
+def align(pieces: Sequence[Piece]) -> tuple[xr.Dataset, list[Planned]]:
+    """The coordinates of the ensemble, and its variables. Labels are joined, never positions."""
+    coords, configs = _configs(pieces)
+    count = len(coords["config"])
+    limits.check("configurations", count, limits.CONFIGS)
+    source_coords, slots = _sources(pieces, configs, count)
+    coords |= source_coords
+    places: dict[str, dict[Any, np.ndarray]] = {}
+    for dim in dict.fromkeys(dim for piece in pieces for dim in piece.cells):
+        coords[dim], places[dim] = _cells(dim, [piece for piece in pieces if dim in piece.cells])
+    frame = xr.Dataset(coords=coords)
+    grouped = defaultdict(list)
+    for piece, rows, own in zip(pieces, configs, slots, strict=True):
+        cells = {dim: places[dim][labels] for dim, labels in piece.cells.items()}
+        grouped[piece.name].append(Placed(piece, rows, own, cells))
+    limits.check("variables", len(grouped), limits.VARIABLES)
+    planned = [_planned(name, placed, frame) for name, placed in grouped.items()]
+    total = sum(math.prod(each.sizes.values()) * each.dtype.itemsize for each in planned)
+    limits.check("bytes in the store", total, limits.STORE_BYTES)
+    return frame, planned
+
+
+def _planned(name: str, placed: list[Placed], frame: xr.Dataset) -> Planned:
+    pieces = [each.piece for each in placed]
+    dims = ["config", *(["source"] if pieces[0].sources else []), *pieces[0].cells]
+    sizes = {dim: frame.sizes[dim] for dim in dims}
+    types = {piece.values.dtype for piece in pieces}
+    dtype = np.result_type(
+        *types, np.complex64 if any(p.part == "im" for p in pieces) else np.float32
+    )
+    size = math.prod(sizes.values()) * dtype.itemsize
+    limits.check_padding(name, sizes, size, sum(piece.size for piece in pieces) * dtype.itemsize)
+    limits.check(f"bytes of {name} per configuration", size // sizes["config"], limits.CONFIG_BYTES)
+    return Planned(name, sizes, dtype, placed)
+
+
+def _configs(pieces: Sequence[Piece]) -> tuple[dict[str, Any], list[np.ndarray]]:
+    names = in_order({stream for piece in pieces for stream in piece.streams})
+    rank = {name: i for i, name in enumerate(names)}
+    ranks = np.array([rank[stream] for piece in pieces for stream in piece.streams])
+    numbers, codes = np.unique(np.concatenate([p.numbers for p in pieces]), return_inverse=True)
+    unique, places = np.unique(ranks * len(numbers) + codes, return_inverse=True)
+    streams = np.array(names, dtype=object)[unique // len(numbers)]
+    numbers = numbers[unique % len(numbers)]
+    coords: dict[str, Any] = {"config": numbers}
+    if names != [""]:
+        coords["stream"] = ("config", streams)
+    if len(names) > 1:
+        labels = [f"{s}/{n}" if s else str(n) for s, n in zip(streams, numbers, strict=True)]
+        coords |= {"config": np.array(labels, dtype=object), "number": ("config", numbers)}
+    return coords, np.split(places, np.cumsum([len(piece.numbers) for piece in pieces])[:-1])
+
+
+def _sources(
+    pieces: Sequence[Piece], configs: list[np.ndarray], count: int
+) -> tuple[dict[str, Any], list[np.ndarray]]:
+    """Sources that all configurations draw from one list label the axis; others fill slots."""
+    distinct = {row for piece in pieces for row in piece.sources or ()}
+    labels = in_order({as_number(label) for row in distinct for label in row} - {""})
+    rank: dict[Label, int] = {label: i for i, label in enumerate(labels)} | {"": -1}
+    ranks = {row: [rank[as_number(label)] for label in row] for row in distinct}
+    codes = [
+        np.array([ranks[row] for row in piece.sources])
+        if piece.sources
+        else np.zeros((len(piece.numbers), 1), dtype=int)
+        for piece in pieces
+    ]
+    if not labels:
+        return {}, codes
+    keys = [rows[:, None] * len(labels) + code for rows, code in zip(configs, codes, strict=True)]
+    having = [i for i, piece in enumerate(pieces) if piece.sources]
+    pairs = np.unique(np.concatenate([keys[i][codes[i] >= 0] for i in having]))
+    config, label = np.divmod(pairs, len(labels))
+    slot = np.arange(len(pairs)) - np.searchsorted(config, config)
+    if slot.max() + 1 == len(labels):
+        return {"source": as_index(_alike(labels))}, codes
+    ids = np.full((count, slot.max() + 1), "", dtype=object)
+    ids[config, slot] = np.array([str(each) for each in labels], dtype=object)[label]
+    for i in having:
+        found = np.minimum(np.searchsorted(pairs, keys[i]), len(pairs) - 1)
+        codes[i] = np.where(codes[i] < 0, -1, slot[found])
+    return {"source": np.arange(ids.shape[1]), "source_id": (("config", "source"), ids)}, codes
+
+
+def _alike(labels: Sequence[Label]) -> list[Label]:
+    """All as text, if any is."""
+    return [str(x) for x in labels] if any(isinstance(x, str) for x in labels) else list(labels)
+
+
+def _cells(dim: str, pieces: list[Piece]) -> tuple[np.ndarray, dict[Any, np.ndarray]]:
+    """The joined labels, and the places of each piece's. Text keeps the order of the first."""
+    lists = {piece.cells[dim]: piece for piece in reversed(pieces)}
+    first = pieces[0].cells[dim]
+    textual = pieces[0].stored and isinstance(first[0], str)
+    textual = textual or any(isinstance(as_number(x), str) for row in lists for x in row)
+    convert: Any = str if textual else as_number
+    labels = in_order({convert(label) for row in lists for label in row})
+    if textual and (pieces[0].stored or len(first) == len(labels)):
+        labels = list(dict.fromkeys([*map(convert, first), *labels]))
+    place = {label: i for i, label in enumerate(labels)}
+    places = {row: np.array([place[convert(label)] for label in row]) for row in lists}
+    for row, piece in lists.items():
+        if len(set(places[row])) < len(row):
+            raise LatmlError(f"{piece.origins[0]}: {piece.name} has a label twice along {dim}")
+    return as_index(labels), places

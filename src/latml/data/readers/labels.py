@@ -1,0 +1,67 @@
+"""Labels as files and options spell them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from latml.data.ensemble import natural_key
+from latml.errors import LatmlError
+
+Label = int | float | str
+
+# The axis, placeholder or column that tells real from imaginary parts.
+PART = "ri"
+PARTS = {"re": "re", "r": "re", "real": "re", "im": "im", "i": "im", "imag": "im"}
+CONFIG_NAMES = ("config", "configs", "cfg", "cfgs", "conf", "confs", "configuration")
+
+_WHOLE = re.compile(r"[+-]?[0-9]+")
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eEdD][+-]))([eEdD][+-]?[0-9]+)?")
+
+
+def as_labels(values: Any) -> list[Label]:
+    """A flat list of Python numbers and text."""
+    items = np.asarray(values).ravel().tolist() if hasattr(values, "shape") else values
+    return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]
+
+
+@lru_cache(maxsize=2**16, typed=True)
+def as_number(label: Label) -> Label:
+    """The number that a label spells, or else the label.
+
+    >>> [as_number(label) for label in ("007", "1.0e+03", "0.5", "A1")]
+    [7, 1000, 0.5, 'A1']
+    """
+    if isinstance(label, str):
+        if _WHOLE.fullmatch(label):
+            return int(label)
+        if not _DECIMAL.fullmatch(label):
+            return label
+        label = float(label.lower().replace("d", "e"))
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def in_order(labels: Iterable[Label]) -> list[Label]:
+    """Numbers by value, and text with "r2" before "r10"."""
+    items: list[Any] = list(labels)
+    return sorted(items, key=natural_key if any(isinstance(x, str) for x in items) else None)
+
+
+def split_config(label: Label) -> tuple[str, int]:
+    """The chain and the number in a label such as 1020, "b/1020" or "cfg10"."""
+    number = as_number(label)
+    if isinstance(number, str) and (found := re.fullmatch(r"(.*?)[/_.\- ]?([0-9]+)", number)):
+        # The word for "configuration" names no chain.
+        stream, number = ("" if found[1].lower() in CONFIG_NAMES else found[1]), int(found[2])
+    else:
+        stream = ""
+    if not isinstance(number, int) or abs(number) >= 2**63:
+        raise LatmlError(f"{label!r} is no configuration number, such as 1020 or b/1020")
+    return stream, number
+
+
+def as_index(labels: Sequence[Label]) -> np.ndarray:
+    """Labels as a coordinate."""
+    return np.array(labels, dtype=object if any(isinstance(x, str) for x in labels) else None)

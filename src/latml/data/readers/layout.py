@@ -1,0 +1,181 @@
+"""What a user says about files that do not describe themselves."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latml.data.ensemble import GREEK
+from latml.data.readers import limits
+from latml.data.readers.labels import PART, PARTS, Label, as_labels
+from latml.data.readers.lines import content
+from latml.data.readers.patterns import PLACEHOLDER, Pattern, dimension, placeholders
+from latml.errors import LatmlError
+
+Words = str | Sequence[str]
+ZEROS = ("refuse", "keep", "missing")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One `--var`: arrays whose key matches `pattern` go to `name`, which may hold placeholders."""
+
+    name: str
+    pattern: Pattern
+    part: str = ""
+    bare: bool = False
+
+
+@dataclass(frozen=True)
+class Given:
+    """One `--labels`, for one variable or, with the scope "", for all.
+
+    It holds the labels themselves, or the first and the step of a range without end, or a word:
+    the name of an array in the file, or else a single label.
+    """
+
+    scope: str
+    dim: str
+    labels: tuple[Label, ...] = ()
+    start: int | None = None
+    step: int = 1
+    word: str = ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The options of `latml.read`, checked. Make one with `Layout.of`."""
+
+    variables: tuple[Variable, ...] = ()
+    dims: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    columns: tuple[tuple[str, ...], ...] = ()
+    given: tuple[Given, ...] = ()
+    same_order: bool = False
+    header: bool | None = None
+    skip_lines: int = 0
+    zeros: str = "refuse"
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        var: Words | Mapping[str, str] = (),
+        dims: Words | Mapping[str, Words] = (),
+        columns: Words = (),
+        configs: Any = None,
+        labels: Words | Mapping[str, Any] = (),
+        stream: str | None = None,
+        same_order: bool = False,
+        header: bool | None = None,
+        skip_lines: int = 0,
+        zeros: str = "refuse",
+    ) -> "Layout":
+        """Check options that are spelled as on the command line, or as lists and mappings."""
+        if zeros not in ZEROS:
+            raise LatmlError(f"--zeros is one of {', '.join(ZEROS)}, not {zeros!r}")
+        if skip_lines < 0:
+            raise LatmlError(f"--skip-lines cannot be negative, as {skip_lines} is")
+        given = [_given(key, value) for key, value in _pairs(labels)]
+        given += [_given(f"{scope}.config", value) for scope, value in _config_pairs(configs)]
+        if stream:
+            given.append(Given("", "stream", (stream,)))
+        return cls(
+            tuple(_variable(name, pattern) for name, pattern in _pairs(var)),
+            tuple((scope, _dims(names)) for scope, names in _name_lists(dims)),
+            tuple(names for _, names in _name_lists(columns)),
+            tuple(given),
+            same_order,
+            header,
+            skip_lines,
+            zeros,
+        )
+
+    def dims_for(self, name: str) -> list[tuple[str, ...]]:
+        """The lists of dimensions that may apply to a variable."""
+        own = [names for scope, names in self.dims if scope == name]
+        return own or [names for scope, names in self.dims if not scope]
+
+    def given_for(self, name: str, dim: str) -> list[Given]:
+        """The labels that may apply to a dimension of a variable."""
+        along = [given for given in self.given if given.dim == dim]
+        return [g for g in along if g.scope == name] or [g for g in along if not g.scope]
+
+
+def _pairs(option: Words | Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The keys and values of a mapping, or of texts "key=value", where the key may be absent."""
+    if isinstance(option, Mapping):
+        return list(option.items())
+    texts = [option] if isinstance(option, str) else option
+    found = [re.fullmatch(r"(?:([^=/]*)=)?(.*)", text, re.DOTALL) for text in texts]
+    return [((each[1] or "").strip(), each[2].strip()) for each in found if each]
+
+
+def _config_pairs(configs: Any) -> list[tuple[str, Any]]:
+    if configs is None:
+        return []
+    scoped = isinstance(configs, list) and all(
+        isinstance(each, str) and "=" in each for each in configs
+    )
+    return _pairs(configs) if scoped or isinstance(configs, str | Mapping) else [("", configs)]
+
+
+def _name_lists(option: Words | Mapping[str, Words]) -> list[tuple[str, tuple[str, ...]]]:
+    plain = not isinstance(option, str | Mapping) and not set(",=") & set("".join(option))
+    pairs = [("", option)] if plain and option else _pairs(option)
+    return [
+        (scope, tuple(n.strip() for n in (names.split(",") if isinstance(names, str) else names)))
+        for scope, names in pairs
+    ]
+
+
+def _dims(names: tuple[str, ...]) -> tuple[str, ...]:
+    dims = tuple(dimension(name) for name in names)
+    if len(set(dims)) < len(dims) or not all(dim.isidentifier() for dim in dims):
+        raise LatmlError(f"--dims needs different names between commas, not {','.join(names)!r}")
+    return dims
+
+
+def _variable(name: str, text: str) -> Variable:
+    pattern = Pattern(text.strip("/"))
+    if not pattern.text:
+        raise LatmlError(f"--var {name}= needs the name of an array, or a pattern")
+    stem, _, last = name.rpartition(".")
+    if stem and last in ("re", "im", "real", "imag"):
+        return Variable(stem, pattern, PARTS[last])
+    if PART in placeholders(name):
+        raise LatmlError(f"--var {name}: {{{PART}}} joins two parts, so it cannot be in a name")
+    if name:
+        return Variable(Pattern(name).text, pattern)
+    return Variable(variable_name(PLACEHOLDER.sub("", pattern.text)), pattern, bare=True)
+
+
+def variable_name(key: str) -> str:
+    """The name that an array gets unless the user gives one."""
+    return re.sub(r"[_.-]*[/*?]+[/*?_.-]*", "_", key).strip("_.- ") or "value"
+
+
+def _given(key: str, value: Any) -> Given:
+    scope, _, dim = key.rpartition(".")
+    if not dim.isidentifier():
+        raise LatmlError(f"--labels is written DIM=LABELS, as in t=10:53, not {value!r}")
+    dim = dimension(GREEK.get(dim, dim))
+    if not isinstance(value, str | Path):
+        return Given(scope, dim, tuple(as_labels(np.asarray(value))))
+    text = str(value)
+    if found := re.fullmatch(r"(-?[0-9]+):(-?[0-9]+)?(?::(-?[0-9]+))?", text):
+        start, step = int(found[1]), int(found[3] or 1)
+        if found[2] is None and step:
+            return Given(scope, dim, start=start, step=step)
+        count, rest = divmod(int(found[2] or 0) - start, step or 1)
+        if not step or count < 0 or rest:
+            raise LatmlError(f"the range {text} for {dim} is FIRST:LAST:STEP, and misses its end")
+        limits.check(f"labels in the range {text}", count + 1, limits.CONFIGS)
+        return Given(scope, dim, tuple(range(start, start + (count + 1) * step, step)))
+    if isinstance(value, Path) or text.startswith("@"):
+        text = ",".join(line for _, line in content(Path(text.removeprefix("@"))))
+    elif "," not in text:
+        return Given(scope, dim, word=text)
+    return Given(scope, dim, tuple(re.findall(r"[^\s,;]+", text)))

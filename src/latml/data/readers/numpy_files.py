@@ -1,0 +1,50 @@
+"""NumPy's .npy and .npz. Pickled objects are never loaded."""
+
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+
+import numpy as np
+
+from latml.data.readers.entries import Entry, Request
+
+_IN_MEMORY_BYTES = 32 * 2**20
+
+
+def npy_entries(request: Request) -> Iterator[Entry]:
+    """The one array of a .npy file."""
+    reopen = partial(_mapped, request.file.path)
+    with reopen() as values:
+        yield Entry(request.file.stem, values, reopen=reopen, named=False)
+
+
+def npz_entries(request: Request) -> Iterator[Entry]:
+    """The arrays of a .npz file. Large ones are unpacked, so that they can be read in parts."""
+    with zipfile.ZipFile(request.file.path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+        def load(key: str) -> np.ndarray | None:
+            if key not in members:
+                return None
+            with archive.open(members[key]) as stream:
+                return np.lib.format.read_array(stream, allow_pickle=False)
+
+        lookup, variables = cache(load), request.layout.variables
+        for key, member in members.items():
+            if variables and not any(variable.pattern.fits(key) for variable in variables):
+                yield Entry(key, np.empty(0))
+            elif request.scratch is None or member.file_size <= _IN_MEMORY_BYTES:
+                yield Entry(key, load(key), lookup=lookup)
+            else:
+                reopen = partial(
+                    _mapped, archive.extract(member, request.scratch / uuid.uuid4().hex)
+                )
+                with reopen() as values:
+                    yield Entry(key, values, reopen=reopen, lookup=lookup)
+
+
+@contextmanager
+def _mapped(path: str) -> Iterator[np.ndarray]:
+    yield np.lib.format.open_memmap(path, mode="r")

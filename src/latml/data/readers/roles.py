@@ -1,0 +1,159 @@
+"""What each column of a table is for, from its header or from `--columns`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from latml.data.readers.labels import CONFIG_NAMES, PART, PARTS, Label, as_number
+from latml.data.readers.layout import Layout
+from latml.data.readers.patterns import PLACEHOLDER, dimension, placeholders
+from latml.errors import LatmlError, listing
+
+# The column that holds the names of variables.
+NAME = "var"
+_LABELS = {name: name for name in ("stream", "source", "t", "tau", "gamma", NAME, PART)} | {
+    **dict.fromkeys(CONFIG_NAMES, "config"),
+    **dict.fromkeys(("src", "source_id"), "source"),
+    **dict.fromkeys(("time", "timeslice"), "t"),
+    **dict.fromkeys(("τ", "tsep", "t_sep"), "tau"),
+    **dict.fromkeys(("variable", "observable"), NAME),
+    "chain": "stream",
+    "γ": "gamma",
+}
+_TRAJECTORY = ("traj", "trajectory")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Values: of one field, or of several that `spread` along dimensions. "" is no name."""
+
+    name: str
+    part: str
+    fields: slice
+    spread: tuple[str, ...] = ()
+    labels: tuple[Label, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The field of each dimension that labels rows, the values, and what counts unlabeled rows."""
+
+    labels: dict[str, int]
+    values: list[Column]
+    counted: str | None = None
+
+
+def is_label_name(name: str) -> bool:
+    """Whether a header's word is one for a dimension."""
+    return name.lower() in _LABELS or name.lower() in _TRAJECTORY
+
+
+def roles_of(header: Sequence[str] | None, width: int, layout: Layout, known: set[str]) -> Roles:
+    """`known` are the dimensions that the file's name has labeled."""
+    said = [dim for _, dims in layout.dims for dim in dims if dim not in known]
+    names = _names(header, width, layout, list(dict.fromkeys(said)))
+    labels: dict[str, int] = {}
+    values: list[Column] = []
+    position = 0
+    for name in names:
+        span = width - len(names) + 1 if PLACEHOLDER.search(name) else 1
+        fields, position = slice(position, position + span), position + span
+        dim = name if name in said else _LABELS.get(name.lower(), dimension(name))
+        if PLACEHOLDER.search(name):
+            values.append(_spread(name, fields, header))
+        elif dim in _LABELS.values() or dim in said:
+            if labels.setdefault(dim, fields.start) != fields.start:
+                raise LatmlError(f"two columns hold {dim}; skip one with _ in --columns")
+        elif name not in ("_", ""):
+            values.append(Column(*_name_and_part(name), fields))
+    keys = [(column.name, column.part) for column in values]
+    if not values or len(set(keys)) < len(keys):
+        raise LatmlError(
+            f"the columns {listing(names, 12)} must name values, each once; name them with "
+            "--columns, as in a.re,a.im,b.re,b.im"
+        )
+    if set(labels) - {NAME}:
+        return Roles(labels, values)
+    spread = {dim for column in values for dim in column.spread}
+    left = [dim for dim in dict.fromkeys(said) if dim not in spread and dim not in labels]
+    if len(left) != 1:
+        raise LatmlError(
+            "no column labels the rows; say what they count, with --dims config or --dims t"
+        )
+    return Roles(labels, values, left[0])
+
+
+def _names(header: Sequence[str] | None, width: int, layout: Layout, dims: list[str]) -> list[str]:
+    found = [name.lower() for name in header or ()]
+    if not any(_LABELS.get(name) == "config" for name in found):
+        found = ["config" if name in _TRAJECTORY else name for name in found]
+    if layout.columns:
+        exact = [n for n in layout.columns if len(n) == width and not placeholders(",".join(n))]
+        wide = [
+            n
+            for n in layout.columns
+            if len(n) <= width
+            and len(PLACEHOLDER.findall(",".join(n).replace(f"{{{PART}}}", ""))) == 1
+        ]
+        if len(exact or wide) != 1:
+            counts = " or ".join(str(len(names)) for names in layout.columns)
+            raise LatmlError(
+                f"it has {width} columns, and exactly one --columns must fit; they name {counts}"
+            )
+        names = list((exact or wide)[0])
+        _check_agreement(found, names)
+        return names
+    if any(map(is_label_name, found)) or (found and len(dims) == 1) or set(found) & set(dims):
+        if sum(not isinstance(as_number(name), str) for name in found) > 1:
+            raise LatmlError(
+                "numbers head its columns; say what they label, "
+                "as in --columns 'config,{t}' or --columns 't,{config}'"
+            )
+        spelled = {dim.lower(): dim for dim in dims}
+        return [spelled.get(name, name) for name in found]
+    if len(dims) == 2 or (len(dims) == 3 and dims[2] == PART):
+        return ["".join(f"{{{dim}}}" for dim in dims[1:])]
+    if width == 1:
+        return ["value"]
+    raise LatmlError(
+        f"say what its {width} columns hold, as in --columns config,t,re,im or "
+        "--columns 'config,{t}'; `latml info` on the file suggests how"
+    )
+
+
+def _check_agreement(header: list[str], names: list[str]) -> None:
+    """Refuse `--columns` that put a dimension elsewhere than the header does."""
+    theirs, ours = ([_LABELS.get(name.lower()) for name in each] for each in (header, names))
+    for i, dim in enumerate(ours if len(theirs) == len(ours) else ()):
+        if dim and theirs[i] not in (None, dim) and dim in theirs:
+            raise LatmlError(
+                f"--columns has {dim} in column {i + 1}, but the header has {header[i]}"
+            )
+
+
+def _name_and_part(name: str) -> tuple[str, str]:
+    if name.lower() in ("value", "re", "im", "real", "imag"):
+        return "", PARTS.get(name.lower(), "")
+    if found := re.fullmatch(r"(.+)[._ ](re|im|real|imag)", name, re.IGNORECASE):
+        return found[1], PARTS[found[2].lower()]
+    if found := re.fullmatch(r"(re|im|real|imag)[._ (](.+?)\)?", name, re.IGNORECASE):
+        return found[2], PARTS[found[1].lower()]
+    return name, ""
+
+
+def _spread(name: str, fields: slice, header: Sequence[str] | None) -> Column:
+    dims = tuple(placeholders(name))
+    if PLACEHOLDER.sub("", name) or dims[1:] not in ((), (PART,)):
+        raise LatmlError(f"in --columns, write {{t}} or {{t}}{{{PART}}} alone, not {name}")
+    if (fields.stop - fields.start) % len(dims):
+        raise LatmlError(f"{name} needs pairs of columns, and has {fields.stop - fields.start}")
+    if header is None:
+        return Column("", "", fields, dims)
+    cells = list(header[fields])[:: len(dims)]
+    # "t0, t1, ..." label by their numbers, unless the word may be a chain's name.
+    parts = [re.fullmatch(r"([^0-9]*?)(-?[0-9]+)([^0-9]*)", cell) for cell in cells]
+    numbered = [found for found in parts if found]
+    alike = len(numbered) == len(cells) and len({(p[1], p[3]) for p in numbered}) == 1
+    if alike and dims[0] not in ("config", "gamma"):
+        cells = [found[2] for found in numbered]
+    return Column("", "", fields, dims, tuple(cells))
