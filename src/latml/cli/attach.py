@@ -24,10 +24,14 @@ SchedulerAddress = Annotated[
         help="Use a running Dask scheduler: its address or file, or the name of a latml cluster.",
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", min=1, help="How many worker jobs (`local`: processes) to keep."),
+]
 
 
 @contextmanager
-def attached(cluster: str | None, scheduler: str | None) -> Iterator[None]:
+def attached(cluster: str | None, scheduler: str | None, jobs: int | None = None) -> Iterator[None]:
     """Within the block, computations run where the options say; by default on local threads."""
     if cluster is not None and scheduler is not None:
         raise LatmlError("--cluster starts a scheduler and --scheduler uses one; give only one")
