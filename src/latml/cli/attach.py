@@ -1,5 +1,8 @@
-"""The options `--cluster` and `--scheduler`, shared by the commands that compute."""
+"""The options that say where to compute, shared by the commands that do."""
 
+import logging
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -35,4 +38,32 @@ def attached(cluster: str | None, scheduler: str | None, jobs: int | None = None
     """Within the block, computations run where the options say; by default on local threads."""
     if cluster is not None and scheduler is not None:
         raise LatmlError("--cluster starts a scheduler and --scheduler uses one; give only one")
-    yield
+    if jobs is not None and cluster is None:
+        raise LatmlError("--jobs is the size of the cluster that --cluster starts; name one")
+    if cluster is None and scheduler is None:
+        yield
+        return
+
+    from latml.compute.batch.profiles import load_profile
+    from latml.compute.cluster.watched import watched_cluster
+    from latml.compute.connection import connect
+
+    silence_dask()
+    if cluster is None:
+        with connect(scheduler):
+            yield
+        return
+    profile = load_profile(cluster)
+    # A batch system kills what is left of a job, so a cancelled run must tidy up before it ends.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with watched_cluster(profile, profile.size(jobs)):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def silence_dask() -> None:
+    """Drop the tracebacks that Dask's client logs for faults which latml reports in one line."""
+    for name in ("distributed", "tornado"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -20,11 +20,18 @@ Arrays = dict[str, np.ndarray]
 
 
 @cache
-def code_version() -> str:
-    """A digest of latml's source and of the versions of the libraries that do its arithmetic."""
+def source_digest() -> str:
+    """A digest of latml's source, as it was when this process first asked."""
     digest = hashlib.sha256()
     for source in sorted(Path(latml.__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+@cache
+def code_version() -> str:
+    """A digest of latml's source and of the versions of the libraries that do its arithmetic."""
+    digest = hashlib.sha256(source_digest().encode())
     for library in ("numba", "numpy", "scikit-learn", "scipy"):
         digest.update(version(library).encode())
     return f"{latml.__version__}-{digest.hexdigest()[:12]}"

@@ -4,6 +4,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from dask.typing import Key
+from dask.utils import key_split
 from distributed import Client, KilledWorker, Scheduler, wait
 
 from latml.errors import LatmlError
@@ -26,7 +27,8 @@ def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Updat
         return client.gather(futures)
     except KilledWorker as error:
         raise LatmlError(
-            f"every worker that ran the task {error.task} died; give workers more memory or time"
+            f"workers keep dying before they finish the task {key_split(error.task)!r}; "
+            "give them more memory or time, and keep finished work with checkpoint="
         ) from error
     except (CancelledError, OSError, RuntimeError) as error:
         if any(future.status == "error" for future in futures):

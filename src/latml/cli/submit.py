@@ -1,0 +1,77 @@
+"""`latml submit`: queue a run as a batch job, and ask later what became of it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latml.cli.attach import Jobs
+from latml.cli.placement import Nodes, SingleJob, Walltime, placed
+from latml.errors import LatmlError
+
+
+def command(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RECIPE", help="A recipe or a store; with --status, the results folder."
+        ),
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="The results folder.")
+    ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A section of dask-jobqueue's configuration."),
+    ] = None,
+    jobs: Jobs = None,
+    single_job: SingleJob = False,
+    nodes: Nodes = None,
+    walltime: Walltime = None,
+    after: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JOBID", help="Start once this job has succeeded. May be repeated."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace results.")] = False,
+    status: Annotated[
+        bool, typer.Option("--status", help="Say: queued, running, finished or failed (exit 1).")
+    ] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the job.")] = False,
+) -> None:
+    """Queue `latml run` as a batch job. Submitting again continues from the checkpoints."""
+    if status or cancel:
+        _follow((output or source).resolve(), cancel=cancel)
+        return
+
+    from latml.cli.run import check
+    from latml.compute.batch.profiles import load_profile
+    from latml.compute.batch.shell import words
+    from latml.compute.submission import submit
+
+    awaited = [job for text in after or [] for job in text.replace(":", ",").split(",")]
+    if not (awaited or source.exists()):
+        raise LatmlError(f"there is no recipe or store at {source}")
+    output = check(source, output, overwrite=overwrite).resolve()
+    request, workers = placed(
+        load_profile(cluster), single_job=single_job, nodes=nodes, walltime=walltime
+    )
+    size = workers.size(jobs)
+    arguments = ["run", source.absolute(), "-o", output, *(["--overwrite"] * overwrite)]
+    workers = workers.having({"jobs": size.least, "max-jobs": size.most})
+    queued = submit(arguments, output, request=request, workers=workers, after=awaited)
+    typer.echo(f"queued: job {queued.job}\nresults: {output}\nlog: {queued.log}")
+    typer.echo(f"ask with: {words('latml', 'submit', '--status', output)}")
+
+
+def _follow(output: Path, *, cancel: bool) -> None:
+    from latml.compute import submission
+
+    if cancel:
+        submission.cancel(output)
+    last = submission.status(output)
+    typer.echo(f"{last.state}: job {last.job}" + (f", {last.detail}" if last.detail else ""))
+    if last.state == "finished":
+        typer.echo(f"results: {output}")
+    typer.echo(f"log: {last.log}")
+    if last.state == "failed" and not cancel:
+        raise typer.Exit(1)

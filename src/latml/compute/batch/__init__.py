@@ -1,0 +1,1 @@
+"""Batch systems: how a site describes its jobs, and how they are submitted and followed."""

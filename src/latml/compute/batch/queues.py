@@ -1,0 +1,147 @@
+"""Submit, list and cancel jobs: in a batch system, or as processes of this machine."""
+
+import getpass
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed.utils import import_term
+
+from latml.compute.batch.profiles import Profile
+from latml.compute.batch.shell import words
+from latml.compute.batch.systems import SYSTEMS, JobState
+from latml.errors import LatmlError
+
+
+class BatchQueue:
+    """Jobs whose directives and commands come from dask-jobqueue."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.system = SYSTEMS[profile.system]
+
+    def submit(self, lines: Sequence[str], log: Path, *, after: Sequence[str] = ()) -> str:
+        """Queue `lines` of shell, keep the script beside `log`, and return the job's id."""
+        job = self._job()
+        if self.profile.system == "htcondor":
+            # Its description has room for one line, and expands macros in it.
+            body = log.with_suffix(".body.sh")
+            body.write_text("\n".join([*lines, ""]))
+            lines = [words("exec", "bash", body).replace("$", "$(DOLLAR)")]
+        job._command_template = "\n".join(lines)
+        script = log.with_suffix(".sh")
+        script.write_text(job.job_script())
+        # Batch systems expand patterns in a log's path, so they get only its plain name.
+        command = shlex.split(job.submit_command)
+        command += [word.format(log=log.name) for word in self.system.log]
+        command += self._after(after)
+        if getattr(job, "use_stdin", False):
+            answer = _ask(command, cwd=log.parent, text=script.read_text())
+        else:
+            answer = _ask([*command, script.name], cwd=log.parent)
+        try:
+            # Sites print banners with numbers before Slurm's own line.
+            return job._job_id_from_submit_output(answer.rpartition("Submitted batch job")[2])
+        except ValueError as error:
+            raise LatmlError(f"{command[0]} gave no job id: {answer.strip()}") from error
+
+    def states(self) -> dict[str, JobState]:
+        """This user's jobs. One that ended may be missing."""
+        command = [word.format(user=getpass.getuser()) for word in self.system.listing.split()]
+        return self.system.parse(_ask(command))
+
+    def cancel(self, ids: Collection[str], *, wait: float = 0) -> None:
+        """Cancel jobs, and wait at most `wait` seconds for them to leave the queue."""
+        if not ids:
+            return
+        with suppress(LatmlError):  # some have ended already
+            _ask([*shlex.split(self._job().cancel_command), *ids])
+        deadline = time.monotonic() + wait
+        while time.monotonic() < deadline:
+            states = self.states()
+            if all(job not in states or states[job].phase == "ended" for job in ids):
+                return
+            time.sleep(0.5)
+
+    def _after(self, ids: Sequence[str]) -> list[str]:
+        if not ids:
+            return []
+        if self.system.after is None:
+            raise LatmlError(f"{self.profile.system} cannot make one job wait for another")
+        for job in ids:
+            if not re.fullmatch(r"\d[\w.\[\]-]*", job):
+                raise LatmlError(f"--after takes a job's id, such as 4711; got {job!r}")
+        return self.system.after(ids)
+
+    def _job(self) -> Any:
+        name = re.sub(r"[^A-Za-z0-9_.-]", "_", str(self.profile.options["name"]))
+        # latml writes the prologue and names the log, as dask-jobqueue would not quote them.
+        ours = {"job-script-prologue": [], "env-extra": None, "log-directory": None, "name": name}
+        with dask.config.set({"jobqueue.latml-job": {**self.profile.options, **ours}}):
+            try:
+                return import_term(self.system.job_class)(name=name, config_name="latml-job")
+            except (TypeError, ValueError) as error:
+                raise LatmlError(f"the cluster {self.profile.name!r}: {error}") from error
+
+
+class ProcessQueue:
+    """Jobs that are children of this process."""
+
+    def __init__(self) -> None:
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def submit(self, lines: Sequence[str], log: Path) -> str:
+        """Start `lines` of shell, and return the process's id."""
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                ["bash", "-c", "\n".join(lines)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self._processes[str(process.pid)] = process
+        return str(process.pid)
+
+    def states(self) -> dict[str, JobState]:
+        """Every job that was not cancelled."""
+        return {
+            job: JobState("running")
+            if process.poll() is None
+            else JobState("ended", f"exit status {process.returncode}")
+            for job, process in self._processes.items()
+        }
+
+    def cancel(self, ids: Collection[str], *, wait: float = 5) -> None:
+        """End jobs: politely, and after at most five seconds by force."""
+        processes = [self._processes.pop(job) for job in ids]
+        deadline = time.monotonic() + min(wait, 5)
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            for process in processes:
+                if process.poll() is None:
+                    os.killpg(process.pid, number)
+            for process in processes:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline - time.monotonic(), 0.1))
+
+
+def _ask(command: list[str], *, cwd: Path | None = None, text: str = "") -> str:
+    """The output of a batch system's command, or an error in its own words."""
+    try:
+        done = subprocess.run(
+            command, cwd=cwd, input=text, capture_output=True, errors="replace", timeout=120
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise LatmlError(f"cannot run {command[0]} on this machine: {error}") from error
+    # To LSF an empty queue is an error.
+    if done.returncode and "No job found" not in done.stderr:
+        raise LatmlError(f"{command[0]} failed: {(done.stderr or done.stdout).strip()}")
+    return done.stdout

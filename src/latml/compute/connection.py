@@ -1,0 +1,143 @@
+"""Attach to a running scheduler, or say within seconds why that is not possible."""
+
+import json
+import os
+import socket
+import stat
+import time
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+from distributed.comm import get_address_host_port
+
+from latml.compute.batch.profiles import Profile
+from latml.compute.batch.queues import BatchQueue
+from latml.compute.batch.shell import last_lines, words
+from latml.compute.checkpoints import source_digest
+from latml.compute.cluster.folder import ClusterFolder
+from latml.errors import LatmlError
+from latml.progress import say
+
+_PATIENCE = 10  # seconds for a scheduler that is there to answer
+
+
+class PendingClusterError(LatmlError):
+    """The cluster's scheduler has yet to start."""
+
+
+class DeadClusterError(LatmlError):
+    """The cluster's scheduler is known to have ended."""
+
+    def __init__(self, folder: ClusterFolder, why: str) -> None:
+        super().__init__(
+            f"the cluster {folder.name!r} is no longer running (start it again, or clear it with "
+            f"`latml cluster stop {words(folder.name)}`): {why}"
+        )
+
+
+def connect(name: str | os.PathLike[str] | None = None) -> Client:
+    """Attach to a cluster from `latml cluster start`; `estimate` and the rest then run there.
+
+    `name` may be left out if there is only one. It may also be the address or the scheduler file
+    of any other Dask scheduler. Closing the client leaves the cluster running.
+
+    >>> with connect("slurm"):  # doctest: +SKIP
+    ...     est = latml.estimate(ensemble)
+    """
+    target = None if name is None else os.fspath(name)
+    for folder in ClusterFolder.all():
+        if target in (folder.name, (folder.read("contact") or {}).get("address", "")):
+            return _checked(client_of(ClusterFolder.find(folder.name)))
+    if target is None or not (":" in target or "/" in target or target.endswith(".json")):
+        return _checked(client_of(ClusterFolder.find(target)))
+    address = target if ":" in target and not Path(target).is_file() else _address_in(Path(target))
+    try:
+        _knock(address)
+        return _checked(Client(address, timeout=_PATIENCE))
+    except LatmlError:
+        raise
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise LatmlError(f"cannot use a Dask scheduler at {address}: {error}") from error
+
+
+def client_of(folder: ClusterFolder, *, as_default: bool = True) -> Client:
+    """A client with the credentials in `folder`."""
+    if ended := folder.read("ended"):
+        raise DeadClusterError(folder, ended)
+    if (contact := folder.read("contact")) is None:
+        raise _not_started(folder)
+    address, host = contact["address"], contact["host"]
+    if "//127." in address and host != socket.gethostname():
+        raise LatmlError(f"the cluster {folder.name!r} can be reached only from {host}")
+    try:
+        _knock(address)
+        return Client(
+            address, security=folder.security(), timeout=_PATIENCE, set_as_default=as_default
+        )
+    except ConnectionRefusedError as error:
+        raise DeadClusterError(folder, f"its scheduler on {host} was killed") from error
+    except OSError as error:
+        raise LatmlError(
+            f"the cluster {folder.name!r} does not answer at {address} on {host}; try again, or "
+            f"clear it with `latml cluster stop {words(folder.name)}`"
+        ) from error
+
+
+def ask(client: Client, request: str, **arguments: Any) -> Any:
+    """Send `status`, `scale` or `stop` to the service behind a latml cluster."""
+    try:
+        return client.sync(getattr(client.scheduler, f"latml_{request}"), **arguments)
+    except (AttributeError, OSError, RuntimeError) as error:
+        raise LatmlError("lost the cluster's scheduler") from error
+
+
+def announce(folder: ClusterFolder) -> None:
+    """Say how to open the dashboard, without putting its token in a log that others can read."""
+    contact, mode = folder.read("contact"), os.fstat(2).st_mode
+    link = contact["dashboard"]
+    if stat.S_ISREG(mode) and mode & 0o044:
+        link = f"{link.partition('?')[0]} (the link with its token: {folder.path}/dashboard-link)"
+    say(f"dashboard: {link}")
+    say(f"to see it from your own computer, first run there: {contact['ssh']}")
+
+
+def _knock(address: str) -> None:
+    # Dask retries a refused connection until its time is up, and then hides the cause.
+    socket.create_connection(get_address_host_port(address), timeout=5).close()
+
+
+def _not_started(folder: ClusterFolder) -> LatmlError:
+    if job := folder.read("scheduler-job"):
+        (number,) = job["ids"]
+        state = BatchQueue(Profile(**job["profile"])).states().get(number)
+        if state and state.phase != "ended":
+            reason = f" ({state.detail})" if state.detail else ""
+            return PendingClusterError(
+                f"the cluster {folder.name!r} is waiting for its scheduler, whose job {number} is "
+                f"{'queued' if state.phase == 'queued' else 'starting'}{reason}"
+            )
+    elif time.time() < folder.path.stat().st_mtime + 60:
+        return PendingClusterError(f"the cluster {folder.name!r} is starting")
+    return DeadClusterError(folder, f"its scheduler never started{last_lines(folder.log)}")
+
+
+def _address_in(file: Path) -> str:
+    try:
+        return str(json.loads(file.read_text())["address"])
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise LatmlError(f"cannot read {file} as a Dask scheduler file: {error}") from error
+
+
+def _checked(client: Client) -> Client:
+    """Refuse a scheduler with other code, which could give other numbers."""
+    try:
+        same = client.run_on_scheduler(source_digest) == source_digest()
+    except (AttributeError, ImportError):
+        same = False
+    if not same:
+        client.close()
+        raise LatmlError(
+            "the scheduler does not run this version of latml; restart it from this installation"
+        )
+    return client

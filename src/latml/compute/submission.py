@@ -1,0 +1,124 @@
+"""A whole run as a batch job, whose script, log and status lie in a folder beside its results."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from latml.compute.batch.profiles import Profile
+from latml.compute.batch.queues import BatchQueue
+from latml.compute.batch.shell import last_lines, preamble, python_module, words
+from latml.compute.cluster.folder import home
+from latml.errors import LatmlError
+
+
+@dataclass(frozen=True)
+class Status:
+    """Where the latest job for a results folder stands."""
+
+    state: Literal["queued", "running", "finished", "failed"]
+    job: str
+    log: Path
+    detail: str = ""
+
+
+def job_folder(output: Path) -> Path:
+    """Beside the results, since these are replaced as a whole.
+
+    >>> job_folder(Path("/data/results"))
+    PosixPath('/data/results.job')
+    """
+    return output.with_name(f"{output.name}.job")
+
+
+def submit(
+    arguments: Sequence[object],
+    output: Path,
+    *,
+    request: Profile,
+    workers: Profile,
+    after: Sequence[str] = (),
+) -> Status:
+    """Queue `latml ARGUMENTS --cluster WORKERS`, which writes `output`, in a job like `request`."""
+    folder = job_folder(output)
+    # Private, since the job runs what it finds here, and its log may hold the dashboard's token.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if (folder / "job.json").exists():
+            last = status(output)
+            if last.state in ("queued", "running"):
+                raise LatmlError(f"job {last.job} for {output} is still {last.state}")
+        log = next(path for n in count(1) if not _taken(path := folder / f"run-{n}.log"))
+        workers.save(cluster := log.with_suffix(".yaml"))
+        command = python_module(request, "latml", *arguments, "--cluster", cluster)
+        outcome = words(log.with_suffix(".exit"))
+        lines = [
+            *preamble(request),
+            words("export", f"LATML_HOME={home()}"),
+            # The shell must outlast a cancelled run, which has its workers' jobs to cancel.
+            "trap : TERM",
+            f"code=0; {command} || code=$?",
+            f"echo $code > {outcome}",
+            "exit $code",
+        ]
+        request = request.having({"name": "latml-run"})
+        queue = BatchQueue(request)
+        job = queue.submit(lines, log, after=after)
+        record = {"id": job, "log": log.name, "after": list(after), "profile": asdict(request)}
+        try:
+            (partial := folder / ".job.partial").write_text(json.dumps(record))
+            partial.replace(folder / "job.json")
+        except OSError:
+            queue.cancel([job])
+            raise
+    return Status("queued", job, log)
+
+
+def status(output: Path) -> Status:
+    """Ask the job's own record, and the batch system for what a killed job could not record."""
+    record = _record(output)
+    job, log = record["id"], job_folder(output) / record["log"]
+    state = None
+    if not _exit_code(log):
+        state = BatchQueue(Profile(**record["profile"])).states().get(job)
+        if state and state.phase != "ended":
+            return Status(state.phase, job, log, state.detail)
+    # Read again: the job may have ended while the batch system was asked.
+    if (code := _exit_code(log)) == "0":
+        return Status("finished", job, log)
+    if code:
+        detail = f"exit status {code}"
+    elif log.exists():
+        detail = "it ended before the run did"
+    else:
+        awaited = f", or job {' or '.join(record['after'])} failed" if record["after"] else ""
+        detail = f"it never started: it was cancelled{awaited}"
+    if state and state.detail:
+        detail += f" ({state.detail})"
+    return Status("failed", job, log, detail + last_lines(log))
+
+
+def cancel(output: Path) -> None:
+    """End the job, which ends its workers' jobs."""
+    if (last := status(output)).state in ("queued", "running"):
+        BatchQueue(Profile(**_record(output)["profile"])).cancel([last.job], wait=60)
+
+
+def _taken(log: Path) -> bool:
+    return log.with_suffix(".sh").exists()
+
+
+def _record(output: Path) -> dict:
+    try:
+        return json.loads((job_folder(output) / "job.json").read_text())
+    except FileNotFoundError:
+        raise LatmlError(f"no job was submitted for the results folder {output}") from None
+
+
+def _exit_code(log: Path) -> str:
+    file = log.with_suffix(".exit")
+    return file.read_text().strip() if file.exists() else ""
