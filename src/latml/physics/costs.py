@@ -1,0 +1,96 @@
+"""What an estimator costs, at equal error, as a share of measuring everything."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from latml.errors import LatmlError, listing
+from latml.physics.arguments import number, one_of, table
+from latml.results import errors
+
+
+def cost(
+    x: xr.DataArray, costs: Mapping[str, Any], *, reference: xr.DataArray | None = None
+) -> xr.DataArray:
+    """(cost of what each estimator used / cost of everything) × (its error / the direct error)².
+
+    `x` is any quantity computed from an estimate. `costs` gives, per variable, the cost of one row:
+    a number, `{dim: cost for each label}`, or `{dim: {label: cost}}`. Variables without a cost are
+    free, and a direct measurement of `name` does without `name_sloppy`. If no estimator has measured
+    everything, the direct error is inferred from that of `labeled`. The result of `combine` needs
+    the quantity it was mixed from as its `reference`.
+
+    >>> import latml
+    >>> est = latml.estimate(latml.synthetic(400), "c3pt", labeled=0.3)
+    >>> shares = cost(est.c3pt.sel(tau=8, t=4, gamma="A"), {"c2pt": 4, "c3pt": {"tau": 2}})
+    >>> float(shares.sel(estimator="direct"))
+    1.0
+    """
+    reference = x if reference is None else reference
+    if not isinstance(x, xr.DataArray) or "usage" not in x.coords:
+        raise LatmlError(
+            'cost needs one quantity computed from an estimate, such as charges(est)["g"]'
+        )
+    if "estimator" not in reference.dims:
+        raise LatmlError("cost needs all estimators: pass the quantity before combine as reference")
+    if not table(costs, "costs"):
+        raise LatmlError('costs is empty; give unit costs such as {"c2pt": 4, "c3pt": {"tau": 2}}')
+    items = [_items(costs, json.loads(text)) for text in x["usage"].values.ravel()]
+    everything = sum(price for name, price, _ in items[0] if _is_direct(name, costs))
+    if everything <= 0:
+        raise LatmlError("costs sum to zero")
+    used = np.reshape(
+        [sum(price * share for _, price, share in each) for each in items], x["usage"].shape
+    )
+    error, direct = errors(x), _direct_error(reference, costs)
+    if error.dtype.kind == "c":
+        raise LatmlError("cost needs a real quantity; take its real or imaginary part")
+    shares = (error / direct) ** 2 * xr.Variable(x["usage"].dims, used / everything)
+    return shares.reset_coords(drop=True).rename("cost")
+
+
+def _is_direct(name: str, costs: Mapping[str, Any]) -> bool:
+    return not (name.endswith("_sloppy") and name.removesuffix("_sloppy") in costs)
+
+
+def _items(costs: Mapping[str, Any], usage: dict[str, Any]) -> list[tuple[str, float, float]]:
+    """Each thing that is paid for: its variable, its price, and the share of rows that use it."""
+    items = []
+    for name, price in costs.items():
+        one_of(name, usage, "a variable in costs")
+        if not isinstance(price, Mapping):
+            items.append((name, price, usage[name]["share"]))
+            continue
+        for dim, each in price.items():
+            one_of(dim, usage[name]["by"], f"a dimension in costs.{name}")
+            shares = usage[name]["by"][dim]
+            prices = (
+                {str(k): v for k, v in each.items()}
+                if isinstance(each, Mapping)
+                else dict.fromkeys(shares, each)
+            )
+            if set(prices) != set(shares):
+                raise LatmlError(f"costs.{name}.{dim} must price exactly {listing(shares, 20)}")
+            items += [(name, prices[label], share) for label, share in shares.items()]
+    for name, price, _ in items:
+        if number(price, f"costs.{name}") < 0:
+            raise LatmlError(f"costs.{name} is negative")
+    return items
+
+
+def _direct_error(x: xr.DataArray, costs: Mapping[str, Any]) -> xr.Variable:
+    kinds = x["kind"].values.tolist()
+    for place, text in enumerate(x["usage"].values):
+        shares = [
+            share for name, _, share in _items(costs, json.loads(text)) if _is_direct(name, costs)
+        ]
+        if kinds[place] == "direct" and min(shares) >= 0.98:
+            return errors(x.isel(estimator=place)).variable
+    if "labeled" not in kinds or "direct_share" not in x.coords:
+        raise LatmlError("cost needs the estimator 'labeled', or 'direct' on data without gaps")
+    return (
+        errors(x.isel(estimator=kinds.index("labeled"))).variable * float(x["direct_share"]) ** 0.5
+    )

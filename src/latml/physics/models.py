@@ -1,0 +1,114 @@
+"""What `fit` asks of a model, and the models made from plain functions."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latml.errors import LatmlError
+from latml.stats.replica_fit import Curve
+
+Points = Mapping[str, np.ndarray]
+"""For each coordinate, its value at every point of the fit."""
+
+Guess = Callable[[np.ndarray, Mapping[str, float], float], Mapping[str, float]]
+"""(data (replica, point), starts settled so far, a factor that varies the attempt) -> starts."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """A model at the points of one variable. A name may appear twice among `names`."""
+
+    names: tuple[str, ...]
+    curve: Curve
+    guess: Guess
+    linear: frozenset[str] = frozenset()
+    positive: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The same value, the parameter `name`, at every label of `dim`: a plateau."""
+
+    name: str = "c"
+    dim: str = "t"
+
+    def coordinates(self, available: Iterable[str]) -> list[str]:
+        return [self.dim]
+
+    def term(self, points: Points) -> Term:
+        ones = np.ones((1, 1, len(points[self.dim])))
+        return Term(
+            (self.name,),
+            lambda p: (p * ones[0], ones.repeat(len(p), axis=0)),
+            lambda data, known, factor: {self.name: 0.0},
+            linear=frozenset([self.name]),
+        )
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's function of NumPy arrays, such as `lambda t, a, m: a * np.exp(-m * t)`.
+
+    Arguments named like a coordinate receive it, as (point,). Those with a default keep it. The
+    others are parameters, and arrive as (batch, 1).
+    """
+
+    function: Callable[..., Any]
+
+    def coordinates(self, available: Iterable[str]) -> list[str]:
+        return [name for name in inspect.signature(self.function).parameters if name in available]
+
+    def term(self, points: Points) -> Term:
+        names = tuple(
+            name
+            for name, argument in inspect.signature(self.function).parameters.items()
+            if name not in points
+            and argument.default is argument.empty
+            and argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
+        )
+        count = len(next(iter(points.values())))
+
+        def values(p: np.ndarray) -> np.ndarray:
+            parameters = {name: p[:, [column]] for column, name in enumerate(names)}
+            try:
+                found = np.broadcast_to(self.function(**points, **parameters), (len(p), count))
+                return found.astype(float, casting="same_kind")
+            except (TypeError, ValueError) as error:
+                raise LatmlError(
+                    f"the model with parameters {', '.join(names)} must return real values when "
+                    f"they are NumPy arrays, so use np.exp and np.where, not math or `if`: {error}"
+                ) from error
+
+        linear = _linear_columns(values, len(names))
+
+        def curve(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # Any step is exact for a linear parameter, and a long one avoids rounding.
+            steps = np.where(linear, 1.0, 1e-5) * np.where(p == 0, 1.0, np.abs(p))
+            slopes = np.empty((len(p), len(names), count))
+            for column, unit in enumerate(np.eye(len(names))):
+                step = steps * unit
+                slopes[:, column] = (values(p + step) - values(p - step)) / (2 * step[:, [column]])
+            return values(p), slopes
+
+        def guess(data: np.ndarray, known: Mapping[str, float], factor: float) -> dict[str, float]:
+            # Distinct values, so that interchangeable terms do not start as one.
+            rank = np.cumsum(~linear)
+            return {name: 0.3 * factor**2 * n for name, n in zip(names, rank, strict=True)}
+
+        return Term(names, curve, guess, frozenset(np.array(names)[linear].tolist()))
+
+
+def _linear_columns(values: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+    """A set of parameters in which, taken together, the function is linear."""
+    base, direction = np.random.default_rng(0).uniform(0.1, 0.3, (2, size))
+    linear = np.zeros(size, dtype=bool)
+    for column in range(size):
+        linear[column] = True
+        with np.errstate(all="ignore"):
+            f = values(base + np.outer([-3, 0, 3], direction * linear))
+            bend, change = np.abs(f[0] - 2 * f[1] + f[2]), np.abs(f[2] - f[0])
+            linear[column] = change.any() and (bend <= 1e-9 * change).all()
+    return linear
