@@ -35,7 +35,7 @@ def to_gvar(x: xr.DataArray | xr.Dataset) -> Any:
     gvar = _library("gvar")
     check_replicas(x)
     if isinstance(x, xr.Dataset):
-        parts = {}
+        parts: dict[str, xr.DataArray] = {}
         for name, each in _with_replicas(x).items():
             split = {f"{name}.real": each.real, f"{name}.imag": each.imag}
             parts |= split if each.dtype.kind == "c" else {name: each}

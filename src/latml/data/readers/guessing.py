@@ -91,7 +91,7 @@ def guess_columns(
         for k, i in enumerate(values):
             names[i] = f"c{k}" if len(values) % 2 else stems[k // 2] + ("re", "im")[k % 2]
         names = ["value" if len(values) == 1 and name == "c0" else name for name in names]
-    options = [("--columns", ",".join(names))]
+    options: list[tuple[str, ...]] = [("--columns", ",".join(names))]
     if not {"config", "t"} & set(names):
         options.append(("--dims", "t" if "config" in known and "{t}" not in names else "config"))
     return lines, options, [f"the columns are {', '.join(names)} (_ is skipped)"]

@@ -17,7 +17,9 @@ def entries(request: Request) -> Iterator[Entry]:
     path, patterns = request.file.path, [each.pattern for each in request.layout.variables]
     with _open(path) as file:
         if patterns and not request.everything and not any("**" in p.text for p in patterns):
-            found = (hit for pattern in patterns for hit in _descend(file, "", pattern.segments))
+            found: Iterator[tuple[str, Any]] = (
+                hit for pattern in patterns for hit in _descend(file, "", pattern.segments)
+            )
         else:
             found = _walk(file, "", ())
         find, seen = cache(partial(_find, file)), set()

@@ -1,0 +1,58 @@
+"""From a results folder to one file."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import xarray as xr
+import zarr
+
+from latml.data.atomic import whole_copy
+from latml.data.store import open_zarr
+from latml.errors import LatmlError, listing
+from latml.export.replicas import write_hdf5
+from latml.export.tables import Quantities, write_csv, write_json, write_latex
+
+WRITERS = {".csv": write_csv, ".json": write_json, ".tex": write_latex, ".h5": write_hdf5}
+
+
+def quantities_in(results: str | os.PathLike[str], names: Sequence[str] = ()) -> Quantities:
+    """Everything with replicas in a results folder, as "group/variable".
+
+    `names` selects by that name, by the variable or group alone, or by a pattern with `*`.
+    """
+    folder = whole_copy(results)
+    store = folder / "results.zarr" if (folder / "results.zarr").is_dir() else folder
+    if not (store / "zarr.json").is_file():
+        raise LatmlError(f"{results} is not a results folder; `latml run STORE -o DIR` writes one")
+    members = zarr.open_group(store, mode="r").members(max_depth=None)
+    groups = ["", *sorted(path for path, node in members if isinstance(node, zarr.Group))]
+    found: dict[str, xr.DataArray] = {
+        f"{group}/{name}".lstrip("/"): x
+        for group in groups
+        for name, x in open_zarr(store, group or None).data_vars.items()
+        if "replica" in x.dims
+    }
+    if not found:
+        raise LatmlError(f"{results} holds no estimates; `latml run STORE -o DIR` writes them")
+    chosen = {} if names else found
+    for name in names:
+        fitting = [key for key in found if f"/{name}/" in f"/{key}/" or fnmatchcase(key, name)]
+        if not fitting:
+            raise LatmlError(f"{results} has no quantity {name!r}, only {listing(found, 30)}")
+        chosen |= {key: found[key] for key in fitting}
+    return chosen
+
+
+def write(quantities: Quantities, path: Path, *, overwrite: bool = False) -> None:
+    """Write the format that the suffix of `path` names. The file appears whole or not at all."""
+    if path.suffix.lower() not in WRITERS:
+        raise LatmlError(f"{path} must end in one of {listing(WRITERS)}, which names the format")
+    if path.exists() and not overwrite:
+        raise LatmlError(f"{path} exists; to replace it, pass --overwrite")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        WRITERS[path.suffix.lower()](quantities, Path(folder, path.name))
+        Path(folder, path.name).replace(path)

@@ -1,0 +1,143 @@
+"""Summaries as CSV, JSON and LaTeX. A label stays text in each."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from latml.results import format_value, summary
+
+Quantities = Mapping[str, xr.DataArray]
+
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+}
+_GREEK = ["α", "alpha", "β", "beta", "γ", "gamma", "δ", "delta", "ε", "epsilon", "η", "eta", "θ", "theta", "κ", "kappa", "λ", "lambda", "μ", "mu", "ν", "nu", "π", "pi", "ρ", "rho", "σ", "sigma", "τ", "tau", "φ", "phi", "χ", "chi", "ψ", "psi", "ω", "omega", "Γ", "Gamma", "Δ", "Delta", "Λ", "Lambda", "Σ", "Sigma", "Ξ", "Xi", "Ω", "Omega"]
+_LATEX |= {letter: f"$\\{name}$" for letter, name in zip(_GREEK[::2], _GREEK[1::2], strict=True)}
+
+
+@dataclass(frozen=True)
+class _Row:
+    labels: dict[str, Any]
+    part: str
+    value: float
+    error: float
+    biased: bool
+
+
+def write_csv(quantities: Quantities, path: Path) -> None:
+    """One row per entry and complex part. Text is quoted, and never read as a formula."""
+    dims = list(
+        dict.fromkeys(str(d) for x in quantities.values() for d in x.dims if d != "replica")
+    )
+    fixed = ["part", "value", "error", "biased"]
+    heads = [f"{dim} label" if dim in ("quantity", *fixed) else dim for dim in dims]
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_inert, ["quantity", *heads, *fixed]))
+        for name, x in quantities.items():
+            for row in _rows(x):
+                labels = (row.labels.get(dim, "") for dim in dims)
+                numbers = (_finite(row.value), _finite(row.error), int(row.biased))
+                writer.writerow(map(_inert, [name, *labels, row.part, *numbers]))
+
+
+def write_json(quantities: Quantities, path: Path) -> None:
+    """A list of entries for each quantity, and the analysis's warnings. NaN is null."""
+    document = {
+        "warnings": warnings_of(quantities),
+        "quantities": {
+            name: [
+                {"labels": row.labels, "part": row.part, "biased": row.biased}
+                | {"value": _finite(row.value), "error": _finite(row.error)}
+                for row in _rows(x)
+            ]
+            for name, x in quantities.items()
+        },
+    }
+    path.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_latex(quantities: Quantities, path: Path) -> None:
+    """A longtable per quantity, with a column per estimator. Rows without values are left out."""
+    lines = [r"% Needs \usepackage{longtable}"]
+    lines += [f"% Warning: {text}" for text in warnings_of(quantities)]
+    for name, x in quantities.items():
+        dims = [str(dim) for dim in x.dims if dim not in ("replica", "estimator")]
+        table: dict[tuple[Any, ...], dict[str, str]] = {}
+        for row in _rows(x):
+            key = (*(row.labels[dim] for dim in dims), *filter(None, [row.part]))
+            column = str(row.labels.get("estimator", "value")) + " (biased)" * row.biased
+            table.setdefault(key, {})[column] = _latex_number(row.value, row.error)
+        heads, columns = dims + ["part"] * (x.dtype.kind == "c"), list(next(iter(table.values())))
+        lines += [
+            "",
+            rf"\begin{{longtable}}{{{'l' * len(heads)}{'r' * len(columns)}}}",
+            rf"\caption{{{_latex_text(name)}}} \\ \hline",
+            " & ".join(map(_latex_text, heads + columns)) + r" \\ \hline \endhead",
+            *(
+                " & ".join([*map(_latex_text, key), *cells.values()]) + r" \\"
+                for key, cells in table.items()
+                if set(cells.values()) != {"--"}
+            ),
+            r"\hline \end{longtable}",
+        ]
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def warnings_of(quantities: Quantities) -> list[str]:
+    """The warnings that the analysis stored with its results."""
+    texts = (str(x["warnings"].values) for x in quantities.values() if "warnings" in x.coords)
+    return list(dict.fromkeys(line for text in texts for line in text.splitlines()))
+
+
+def _rows(x: xr.DataArray) -> Iterator[_Row]:
+    result = summary(x)
+    value = result["value"]
+    biased = (
+        x.coords.get("biased", xr.DataArray(False)).broadcast_like(value).transpose(*value.dims)
+    )
+    places = product(*(value[dim].values.tolist() for dim in value.dims))
+    columns = (each.values.ravel().tolist() for each in (value, result["error"], biased))
+    for labels, mean, error, flag in zip(places, *columns, strict=True):
+        named = dict(zip(map(str, value.dims), labels, strict=True))
+        yield _Row(
+            named, "re" if isinstance(mean, complex) else "", mean.real, error.real, bool(flag)
+        )
+        if isinstance(mean, complex):
+            yield _Row(named, "im", mean.imag, error.imag, bool(flag))
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def _inert(cell: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula, even in quotes."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+
+
+def _latex_text(label: Any) -> str:
+    return "".join(_LATEX.get(character, character) for character in str(label))
+
+
+def _latex_number(value: float, error: float) -> str:
+    if not math.isfinite(value):
+        return "--"
+    text = format_value(value, error)
+    return "$" + re.sub(r"e([+-][0-9]+)", lambda e: rf" \times 10^{{{int(e[1])}}}", text) + "$"
