@@ -8,8 +8,11 @@ import numpy as np
 from latml.learn.learner import Rows, evenly, spread
 
 _FOLDS = 5
+# Rows are damped beyond this multiple of the median squared distance. Damping from the median on
+# is as safe with heavy tails, but costs precision where the relation bends.
+_FAR = 8
 # Ridge penalties, relative to the inputs' variance. The first means "no ridge term".
-_PENALTIES = np.r_[np.inf, 10.0 ** np.arange(2, -6.1, -0.5)]
+_PENALTIES = np.r_[np.inf, 10.0 ** np.r_[2:-3.1:-0.5, -4:-9:-2]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def scaled(x: Rows) -> Scaled:
         values = (x.values - centre) / unit
         distance = np.einsum("ij,ij->i", values, values)
         typical = np.median(distance) or distance.mean() or 1
-        return Scaled(centre, unit, values, 1 / np.maximum(1, distance / typical))
+        return Scaled(centre, unit, values, 1 / np.maximum(1, distance / (_FAR * typical)))
 
     return x.derived("scaled", build)
 
@@ -61,7 +64,7 @@ def scaled(x: Rows) -> Scaled:
 class Linear:
     """Each target's best single input, plus a ridge regression of the rest on all inputs.
 
-    Cross-validation over configurations weighs the penalties, and whether to start from one input.
+    Cross-validation over configurations weighs the penalties, an infinite one included.
     """
 
     def seconds(self, rows: int, inputs: int) -> float:
@@ -93,30 +96,25 @@ def _slopes(design: np.ndarray, y: np.ndarray, starts: np.ndarray) -> np.ndarray
     for fold in range(folds):
         candidates = _Candidates(xx.sum(axis=0) - xx[fold], xy.sum(axis=0) - xy[fold])
         loss = loss + candidates.loss(xx[fold], xy[fold])
-    shares = _shares(np.maximum(loss, 1e-13), len(y), len(starts))
+    shares = _shares(np.maximum(loss, 1e-13), len(y))
     return _Candidates(xx.sum(axis=0), xy.sum(axis=0)).mixed(shares)
 
 
-def _shares(loss: np.ndarray, rows: int, configs: int) -> np.ndarray:
-    """Weights (start, penalty, target) of the candidates, from their cross-validated losses."""
-    score = np.log(loss)
-    score = TUNE["own"] * score + (1 - TUNE["own"]) * score.mean(axis=2, keepdims=True)
-    shares = np.exp(
-        -TUNE["beta"] * configs * (rows / configs) ** TUNE["p"] * (score - score.min(axis=(0, 1)))
-    )
-    shares[1] *= TUNE["plain"]
-    shares[:, 0] *= TUNE["none"]
-    return shares / shares.sum(axis=(0, 1))
+def _shares(loss: np.ndarray, rows: int) -> np.ndarray:
+    """Weights (penalty, target), from the likelihood of the cross-validated losses.
 
-
-TUNE = {"own": 1.0, "beta": 0.5, "p": 1, "plain": 1, "none": 1}
+    The targets share a prior, learned from them all: alone, each would now and then pick a small
+    penalty by chance, and add noise that a fit to many targets then sees.
+    """
+    shares = likelihood = np.exp(-0.5 * rows * np.log(loss / loss.min(axis=0)))
+    for _ in range(4):
+        shares = shares / shares.sum(axis=0)
+        shares = likelihood * (shares.mean(axis=1, keepdims=True) + 1e-3)
+    return shares / shares.sum(axis=0)
 
 
 class _Candidates:
-    """The solutions (start, penalty) on some rows, in the eigenbasis of the inputs' covariance.
-
-    Start 0 is the best single input, and start 1 is no input.
-    """
+    """The solution for each penalty on some rows, in the eigenbasis of the inputs' covariance."""
 
     def __init__(self, xx: np.ndarray, xy: np.ndarray) -> None:
         self.x_mean, self.y_mean = xx[0, 1:] / xx[0, 0], xy[0] / xx[0, 0]
@@ -125,28 +123,24 @@ class _Candidates:
         variance = np.diag(covariance).copy()
         variance[variance < 1e-12] = np.inf
         best = np.argmax(cross**2 / variance[:, None], axis=0)
-        slope = cross[best, np.arange(len(best))] / variance[best]
         spectrum, self.axes = np.linalg.eigh(covariance)
         spectrum = np.maximum(spectrum, 0)
-        single = self.axes[best].T * slope
-        self.starts = np.stack([single, np.zeros_like(single)])
-        self.rests = self.axes.T @ cross - spectrum[:, None] * self.starts
+        self.single = self.axes[best].T * (cross[best, np.arange(len(best))] / variance[best])
+        self.rest = self.axes.T @ cross - spectrum[:, None] * self.single
         self.filters = 1 / (spectrum + _PENALTIES[:, None])
 
     def loss(self, xx: np.ndarray, xy: np.ndarray) -> np.ndarray:
-        """The squared error (start, penalty, target) on other rows, less their Σ y²."""
+        """The squared error (penalty, target) on other rows, less their Σ y²."""
         shift = np.vstack([-self.x_mean @ self.axes, self.axes])
         gram = shift.T @ xx @ shift
         cross = shift.T @ (xy - np.outer(xx[0], self.y_mean))
-        loss = np.empty((2, len(_PENALTIES), xy.shape[1]))
-        step = max(1, 2**17 // self.rests.size)
-        for start in range(0, len(_PENALTIES), step):
-            part = slice(start, start + step)
-            slopes = self.starts[:, None] + self.filters[part, :, None] * self.rests[:, None]
-            loss[:, part] = np.einsum("spit,spit->spt", slopes, gram @ slopes - 2 * cross)
+        loss = np.empty((len(_PENALTIES), xy.shape[1]))
+        step = max(1, 2**16 // self.rest.size)
+        for start in range(0, len(loss), step):
+            slopes = self.single + self.filters[start : start + step, :, None] * self.rest
+            loss[start : start + step] = np.einsum("pit,pit->pt", slopes, gram @ slopes - 2 * cross)
         return loss + self.y_mean * (self.y_mean * xx[0, 0] - 2 * xy[0])
 
     def mixed(self, shares: np.ndarray) -> np.ndarray:
-        """The slopes (input, target) of a weighted mean of the candidates."""
-        slopes = self.starts * shares.sum(axis=1)[:, None] + (self.filters.T @ shares) * self.rests
-        return self.axes @ slopes.sum(axis=0)
+        """The slopes (input, target) of a weighted mean over the penalties."""
+        return self.axes @ (self.single + (self.filters.T @ shares) * self.rest)
