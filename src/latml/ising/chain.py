@@ -108,8 +108,6 @@ def _run_cycles(
         state = measure_clusters(cells, state, moves, t, by_size, scratch, row[_CLUSTERS:])
         if len(pair_cells):
             steps, part = STEPS_PER_SITE * sites, row[_TWO_WORMS:]
-            pair_state = run_two_worms(
-                pair_cells, worms, pair_state, moves, t, u, by_monomers, steps, part
-            )
+            pair_state = run_two_worms(pair_cells, worms, pair_state, moves, t, u, steps, part)
     for j in range(4):
         random[j], random[4 + j] = state[j], pair_state[j]

@@ -1,7 +1,7 @@
 """Temperatures read off a scan: the peak of a curve, and the crossing of two.
 
 Both come from a polynomial through the points nearby, in every replica. The error includes how
-far the result moves when the polynomial's degree is lowered.
+far the result moves when the polynomial's degree is lowered, or an outer point is left out.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _FEWEST_POINTS = 5
 _GRID = np.linspace(-1, 1, 401)
 
 # From the temperatures and (replica, temperature) to the located temperature (replica), and the
-# distance to the result of a lower degree.
+# distance to the results of other fits.
 Locator = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
 
 
@@ -43,7 +43,8 @@ def crossing(first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
     the lattices' size.
 
     >>> import latml
-    >>> scans = [latml.ising.simulate((n, n), np.linspace(2, 2.4, 5), updates=50_000) for n in (4, 8)]
+    >>> temperatures = np.linspace(2, 2.4, 5)
+    >>> scans = [latml.ising.simulate((n, n), temperatures, updates=50_000) for n in (4, 8)]
     >>> small, large = (latml.ising.observables(scan).binder for scan in scans)
     >>> round(float(latml.summary(latml.combine(crossing(small, large))).value), 1)
     2.2
@@ -69,8 +70,8 @@ def _locate(curve: xr.DataArray, locator: Locator, failure: str) -> xr.DataArray
     )
     if found.isel(replica=0).isnull().all():
         raise LatmlError(
-            f"{failure} well inside the scan, from T = {scan[0]:g} to {scan[-1]:g}; widen the scan, "
-            "or run longer if it is noisy"
+            f"{failure} well inside the scan, from T = {scan[0]:g} to {scan[-1]:g}; widen the "
+            "scan, or run longer if it is noisy"
         )
     shift = shift.fillna(0).reset_coords(drop=True)
     found = found + independent(0.0, error=shift, like=found)
@@ -103,19 +104,29 @@ def _falling_zero(
     scan: np.ndarray, values: np.ndarray, guess: float, derivative: int
 ) -> tuple[np.ndarray, float]:
     """Where a derivative of the fitted polynomial falls through zero, nearest to `guess`."""
-    middle, half = (scan.max() + scan.min()) / 2, np.ptp(scan) / 2
-
-    def zeros(rows: np.ndarray, degree: int) -> np.ndarray:
-        fit = np.linalg.pinv(polynomial.polyvander((scan - middle) / half, degree))
-        curves = polynomial.polyval(_GRID, polynomial.polyder(fit @ rows.T, derivative))
-        left, right = curves[:, :-1], curves[:, 1:]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            places = middle + half * (_GRID[:-1] + np.diff(_GRID) * left / (left - right))
-        places = np.where((left > 0) & (right <= 0), places, np.inf)
-        nearest = places[np.arange(len(rows)), np.abs(places - guess).argmin(axis=1)]
-        return np.where(np.isfinite(nearest), nearest, np.nan)
-
+    order = np.argsort(scan)
+    scan, values = scan[order], values[:, order]
     degree = min(len(scan) - 1, 4 + derivative)
-    found = zeros(values, degree)
-    shift = abs(zeros(values[:1], degree - 1)[0] - found[0])
+    found = _fitted_zero(scan, values, guess, derivative, degree)
+    fewer = min(degree, len(scan) - 2)
+    others = [
+        _fitted_zero(scan[kept], values[:1, kept], guess, derivative, lower)[0]
+        for kept, lower in ((np.s_[:], degree - 1), (np.s_[1:], fewer), (np.s_[:-1], fewer))
+    ]
+    # A fit that has lost the point beyond the zero finds none.
+    shift = np.fmax.reduce(np.abs(np.array(others) - found[0]))
     return found if np.isfinite(shift) else np.full(len(values), np.nan), shift
+
+
+def _fitted_zero(
+    scan: np.ndarray, values: np.ndarray, guess: float, derivative: int, degree: int
+) -> np.ndarray:
+    middle, half = (scan[0] + scan[-1]) / 2, np.ptp(scan) / 2
+    fit = np.linalg.pinv(polynomial.polyvander((scan - middle) / half, degree))
+    curves = polynomial.polyval(_GRID, polynomial.polyder(fit @ values.T, derivative))
+    left, right = curves[:, :-1], curves[:, 1:]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        places = middle + half * (_GRID[:-1] + np.diff(_GRID) * left / (left - right))
+    places = np.where((left > 0) & (right <= 0), places, np.inf)
+    nearest = places[np.arange(len(values)), np.abs(places - guess).argmin(axis=1)]
+    return np.where(np.isfinite(nearest), nearest, np.nan)

@@ -14,7 +14,7 @@ from latml.ising.schedule import BLOCKS, MOST_MERGED
 from latml.results import estimate_coords
 from latml.stats.resampling import Chains, Resampling
 
-# An error needs the events behind an estimate to occur in so many blocks, and in a quarter of all.
+# An error needs the events behind an estimate to occur in so many blocks.
 _FEWEST_EVENTS = 16
 _FEWEST_REPLICAS = 50
 
@@ -125,10 +125,14 @@ def _moments(blocks: Blocks, name: str, notes: list[str]) -> list[np.ndarray]:
 
 
 def _rare(blocks: Blocks, names: Sequence[str]) -> np.ndarray:
-    """For each temperature, whether one of the variables is the same in nearly all blocks."""
-    series = np.stack([blocks.data[name].values for name in names])
-    events = (series != np.median(series, axis=1, keepdims=True)).sum(axis=1)
-    return events.min(axis=0) < max(_FEWEST_EVENTS, series.shape[1] // 4)
+    """For each temperature, whether one of the variables saw events in too few blocks."""
+    events = []
+    for name in names:
+        series = blocks.data[name].values
+        # An event is a visit for a count, and for a moment any change from its usual value.
+        usual = 0 if name.startswith(("four", "pair")) else np.median(series, axis=0)
+        events.append((series != usual).sum(axis=0))
+    return np.min(events, axis=0) < _FEWEST_EVENTS
 
 
 def _withheld(estimate: xr.DataArray, where: np.ndarray) -> xr.DataArray:

@@ -60,8 +60,9 @@ def two_worm(blocks: Blocks) -> list[xr.DataArray]:
 
 
 def two_worm_tree(blocks: Blocks) -> list[xr.DataArray]:
-    f1, f2, f3, f4 = (blocks.per_closed_pair(f"pair_f{n}") for n in ORDERS)
-    g2, g4 = (blocks.per_closed_pair(f"pair{n}") for n in (2, 4))
+    # Doubly closed states have the distribution of the single worm's, but are far fewer.
+    f1, f2, f3, f4 = plain(blocks)
+    g2, g4 = blocks.mean("G2"), blocks.per_closed_pair("pair4")
     return [_learned(f1, f2, g2), g2, _learned(f3, f4, g4), g4]
 
 
@@ -87,7 +88,7 @@ ESTIMATORS = {
     "two_worm": Estimator(two_worm, tuple((_CLOSED, f"pair{n}") for n in ORDERS)),
     "two_worm_tree": Estimator(
         two_worm_tree,
-        ((_CLOSED, "pair1"), (_CLOSED,), (f"pair_{_FOUR}",), (_CLOSED,)),
+        (("f1",), ("G2",), (_FOUR, _CLOSED), (_CLOSED,)),
         biased=True,
     ),
 }

@@ -17,8 +17,8 @@ FEWEST_CYCLES = 256
 _WARM_UP_BINS = 64
 _WARM_UP_TAUS = 32
 _BINS_PER_BLOCK = 16
-# Cycles times sites of a run whose length is left open: about a second.
-_DEFAULT_SIZE = 2**24
+# Cycles times sites of a run whose length is left open: about half a second.
+_DEFAULT_SIZE = 2**23
 
 
 def next_warm_up(sampler: Sampler, updates: int | None) -> Stretch | None:

@@ -16,7 +16,7 @@ from latml.ising.chain import MEASURED, Chain
 from latml.ising.lattice import Lattice, field_of, model_coords, temperatures_of
 from latml.ising.sampling import Sampler, sample
 
-_ODD = ("f1", "f3", "cluster1", "cluster3", "pair1", "pair3", "pair_f1", "pair_f3")
+_ODD = ("f1", "f3", "cluster1", "cluster3", "pair1", "pair3")
 
 
 def simulate(
@@ -24,7 +24,7 @@ def simulate(
     temperature: Any,
     h: float = 0.0,
     *,
-    updates: int | None = None,
+    updates: float | None = None,
     seed: int = 0,
     chains: int = 4,
     two_worms: bool = False,
@@ -34,7 +34,7 @@ def simulate(
 
     `temperature` is a number, or a list that becomes the dimension `temperature`. `updates`
     counts the measured worms per temperature, over all `chains`, and is rounded up to whole
-    blocks; left out, it is a second's worth, or more if the autocorrelation calls for it.
+    blocks; left out, it is half a second's worth, or more if the autocorrelation calls for it.
     `two_worms` also runs the two-worm algorithm, for as many steps. A run that is given the same
     `checkpoint` folder again continues where it stopped.
 
@@ -107,7 +107,7 @@ def _blocks(samplers: Sequence[Sampler], h: float) -> xr.Dataset:
         for i, name in enumerate(MEASURED)
         if (two_worms or not name.startswith("pair"))
         # Without a field there are no monomers to estimate from.
-        and (h != 0 or not name.removeprefix("pair_").startswith("f"))
+        and (h != 0 or not name.startswith("f"))
     }
     chain, number = np.divmod(np.arange(count * blocks), blocks)
     streams = [f"chain{n}" for n in chain]

@@ -8,13 +8,8 @@ import numpy as np
 from latml.ising.generator import State, U, draw, happens, odds, pick
 from latml.jit import kernel
 
-# What `run_two_worms` adds to its row, in order. ⟨σⁿ⟩ is ⟨pair_n⟩ / ⟨pair0⟩, and f_n on doubly
-# closed states is ⟨pair_fn⟩ / ⟨pair0⟩.
-MEASURED = (
-    *(f"pair{n}" for n in range(5)),
-    *(f"pair_f{n}" for n in range(1, 5)),
-    "pair_four_monomers",
-)
+# What `run_two_worms` adds to its row, in order. ⟨σⁿ⟩ is ⟨pair_n⟩ / ⟨pair0⟩.
+MEASURED = ("pair0", "pair1", "pair2", "pair3", "pair4")
 GHOST = -1
 
 
@@ -26,14 +21,12 @@ def run_two_worms(
     moves: np.ndarray,
     t: float,
     u: float,
-    table: np.ndarray,
     steps: int,
     row: np.ndarray,
 ) -> State:
     """Step the `worms` (worm, tail and head) in turn, and add their sectors' shares to `row`."""
     sites, ways = moves.shape[:2]
     first_monomer = len(cells) - sites
-    monomers = np.int64(np.sum(cells[first_monomer:]))
     dimer_odds, monomer_odds, jumps = odds(t), odds(u), U(u > 0)
     tail, head, other_tail, other_head = worms[0, 0], worms[0, 1], worms[1, 0], worms[1, 1]
     # Steps with both closed; one closed, and the other at the ghost or anywhere on the lattice;
@@ -52,22 +45,18 @@ def run_two_worms(
         else:
             way = pick(bits, ways)
             target, cell = np.int64(moves[head, way, 0]), np.int64(moves[head, way, 1])
-        is_monomer = cell >= first_monomer
-        if U(cells[cell]) | happens(bits, monomer_odds if is_monomer else dimer_odds):
-            monomers += is_monomer * (1 - 2 * np.int64(cells[cell]))
+        chance = monomer_odds if cell >= first_monomer else dimer_odds
+        if U(cells[cell]) | happens(bits, chance):
             cells[cell] ^= 1
             head = target
 
         closed = int(head == tail) + int(other_head == other_tail)
         ghosts = int(head == GHOST) + int(other_head == GHOST)
+        n00 += closed == 2
         n0g += closed * ghosts
         n0l += closed * (ghosts == 0)
         ngl += ghosts == 1
         nll += ghosts == 0
-        if closed == 2:
-            n00 += 1
-            for j in range(5):
-                row[5 + j] += table[monomers, j] / steps
         tail, head, other_tail, other_head = other_tail, other_head, tail, head
     worms[0, 0], worms[0, 1], worms[1, 0], worms[1, 1] = tail, head, other_tail, other_head
 
