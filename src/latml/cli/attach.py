@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -65,5 +66,7 @@ def attached(cluster: str | None, scheduler: str | None, jobs: int | None = None
 
 def silence_dask() -> None:
     """Drop the tracebacks that Dask's client logs for faults which latml reports in one line."""
-    for name in ("distributed", "tornado"):
+    import_module("latml.compute.connection")  # importing Dask's client sets these levels
+
+    for name in ("distributed", "distributed.client", "tornado.application", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

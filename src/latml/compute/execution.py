@@ -29,13 +29,15 @@ def run(graph: Delayed | list[Delayed], title: str) -> Any:
     if isinstance(graph, Delayed):
         return run([graph], title)[0]
     keys = [each.key for each in graph]
-    tasks, _ = cull(ensure_dict(HighLevelGraph.from_collections("all", {}, graph)), keys)
+    whole = HighLevelGraph.from_collections("all", {}, graph)  # type: ignore[arg-type]
+    tasks, _ = cull(ensure_dict(whole), keys)
     if inside_task():
         # Waiting for other workers from within one could leave none to do the work.
         return list(get_sync(tasks, keys, callbacks=[]))
     get = _scheduler()
     with stage(title, len(tasks)) as update:
-        if hasattr(client := getattr(get, "__self__", None), "run_on_scheduler"):
+        client: Any = getattr(get, "__self__", None)
+        if hasattr(client, "run_on_scheduler"):
             from latml.compute.remote import run_on
 
             result = run_on(client, tasks, keys, update)

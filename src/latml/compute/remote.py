@@ -1,11 +1,12 @@
 """Follow a graph on a `distributed` scheduler, which need not be one of latml's."""
 
+import time
 from concurrent.futures import CancelledError
 from typing import Any
 
 from dask.typing import Key
 from dask.utils import key_split
-from distributed import Client, KilledWorker, Scheduler, wait
+from distributed import Client, KilledWorker, Scheduler
 
 from latml.errors import LatmlError
 from latml.progress import Update
@@ -34,7 +35,7 @@ def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Updat
         if any(future.status == "error" for future in futures):
             raise
         raise LatmlError(
-            f"lost the Dask scheduler during the run ({error}); checkpoints written so far are kept"
+            "lost the Dask scheduler during the run; checkpoints written so far are kept"
         ) from error
     finally:
         # Unlike cancelling, this spares tasks that another run is waiting for too.
@@ -44,11 +45,14 @@ def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Updat
 
 def _finishes(futures: list[Any], *, seconds: float) -> bool:
     """Whether all are done, or one has failed."""
-    try:
-        wait(futures, timeout=seconds)
-    except TimeoutError:
-        return any(future.status == "error" for future in futures)
-    return True
+    # Each `distributed.wait` that times out leaves a waiter behind for every future.
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        states = {future.status for future in futures}
+        if states <= {"finished"} or states & {"error", "cancelled"}:
+            return True
+        time.sleep(0.02)
+    return False
 
 
 def _look(keys: list[Key], dask_scheduler: Scheduler) -> tuple[int | None, int, dict[str, str]]:

@@ -30,7 +30,7 @@ def task(
     7
     """
     label = f"{name}-{tokenize((function, args) if key is None else key)}"
-    needs: list[Delayed] = []
+    needs: list[Any] = []
     if checkpoint is None:
         node = Task(label, on_one_thread, function, *_refer(args, needs))
     elif checkpoint.load(label) is None:

@@ -5,15 +5,16 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import dask
-import dask_jobqueue
 import yaml
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
+from latml.compute.batch.jobqueue import dask_jobqueue
 from latml.compute.batch.systems import SYSTEMS
 from latml.errors import LatmlError, LatmlWarning, listing
 
@@ -114,6 +115,7 @@ def load_profile(name: str | None) -> Profile:
     """
     if name is not None and name.endswith((".yaml", ".yml")):
         return _profile(*_only_section(Path(name).expanduser()))
+    dask_jobqueue()  # adds its sections to the configuration
     sections = {key: _hyphenated(value) for key, value in dask.config.get("jobqueue").items()}
     described = [key for key in sections if sections[key].get("cores") and key != "local"]
     if name is None and len(described) == 1:
@@ -178,7 +180,7 @@ def _check_shape(profile: Profile) -> None:
 
 def _defaults(system: str) -> dict[str, Any]:
     # Not from Dask's configuration, where the user's section of that name has replaced them.
-    text = Path(dask_jobqueue.__file__).with_name("jobqueue.yaml").read_text()
+    text = files(dask_jobqueue()).joinpath("jobqueue.yaml").read_text()
     defaults = yaml.safe_load(text)["jobqueue"][system if system in SYSTEMS else "local"]
     return {"scheduler-options": {}, "log-directory": None, **defaults, "name": "latml-worker"}
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed.utils import import_term
 
+from latml.compute.batch.jobqueue import dask_jobqueue
 from latml.compute.batch.profiles import Profile
 from latml.compute.batch.shell import words
 from latml.compute.batch.systems import SYSTEMS, JobState
@@ -27,6 +27,7 @@ class BatchQueue:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.system = SYSTEMS[profile.system]
+        self._job_class = getattr(dask_jobqueue(), self.system.cluster_class).job_cls
 
     def submit(self, lines: Sequence[str], log: Path, *, after: Sequence[str] = ()) -> str:
         """Queue `lines` of shell, keep the script beside `log`, and return the job's id."""
@@ -39,10 +40,7 @@ class BatchQueue:
         job._command_template = "\n".join(lines)
         script = log.with_suffix(".sh")
         script.write_text(job.job_script())
-        # Batch systems expand patterns in a log's path, so they get only its plain name.
-        command = shlex.split(job.submit_command)
-        command += [word.format(log=log.name) for word in self.system.log]
-        command += self._after(after)
+        command = [*shlex.split(job.submit_command), *self.system.log(log), *self._after(after)]
         if getattr(job, "use_stdin", False):
             answer = _ask(command, cwd=log.parent, text=script.read_text())
         else:
@@ -84,10 +82,12 @@ class BatchQueue:
     def _job(self) -> Any:
         name = re.sub(r"[^A-Za-z0-9_.-]", "_", str(self.profile.options["name"]))
         # latml writes the prologue and names the log, as dask-jobqueue would not quote them.
-        ours = {"job-script-prologue": [], "env-extra": None, "log-directory": None, "name": name}
-        with dask.config.set({"jobqueue.latml-job": {**self.profile.options, **ours}}):
+        ours = self.profile.having(
+            {"job-script-prologue": [], "env-extra": None, "log-directory": None, "name": name}
+        )
+        with dask.config.set({"jobqueue.latml-job": ours.options}):
             try:
-                return import_term(self.system.job_class)(name=name, config_name="latml-job")
+                return self._job_class(name=name, config_name="latml-job")
             except (TypeError, ValueError) as error:
                 raise LatmlError(f"the cluster {self.profile.name!r}: {error}") from error
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -16,14 +17,14 @@ class JobState:
 
 @dataclass(frozen=True, kw_only=True)
 class System:
-    """A batch system. `{user}` in `listing` and `{log}` in `log` are filled in."""
+    """A batch system. `{user}` in `listing` is filled in."""
 
-    job_class: str
+    cluster_class: str  # in dask-jobqueue
     listing: str
     line: str  # of the listing, with the groups `id`, `state` and optionally `reason`
     queued: str  # the states of a job that has yet to start
     ended: str  # the states of a job that will do no more work
-    log: tuple[str, ...]
+    log: Callable[[Path], list[str]]  # the job is submitted from the log's folder
     after: Callable[[Sequence[str]], list[str]] | None
 
     def parse(self, listing: str) -> dict[str, JobState]:
@@ -45,51 +46,58 @@ class System:
         return states
 
 
+def _slurm_log(log: Path) -> list[str]:
+    # Slurm expands % anywhere in the path, unless the path has a backslash.
+    special = "\\" if "\\" in str(log) else "%"
+    pattern = str(log).replace(special, 2 * special)
+    return [f"--output={pattern}", f"--error={pattern}", "--open-mode=append"]
+
+
 SYSTEMS = {
     "slurm": System(
-        job_class="dask_jobqueue.slurm.SLURMJob",
+        cluster_class="SLURMCluster",
         listing="squeue --noheader --all --states=all --user={user} --format=%i|%T|%r",
         line=r"^(?P<id>\d+)\|(?P<state>\w+)\|(?P<reason>.*)$",
         queued="PENDING|CONFIGURING|REQUEUE.*|RESV_DEL_HOLD",
         ended="BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED"
         "|TIMEOUT",
-        log=("--output={log}", "--error={log}", "--open-mode=append"),
+        log=_slurm_log,
         after=lambda ids: [f"--dependency=afterok:{':'.join(ids)}", "--kill-on-invalid-dep=yes"],
     ),
     "pbs": System(
-        job_class="dask_jobqueue.pbs.PBSJob",
+        cluster_class="PBSCluster",
         listing="qstat -u {user}",
         line=r"^(?P<id>\d+)\S* .* (?P<state>[A-Z]) +\S+ *$",
         queued="[QHWT]",
         ended="[CFX]",
-        log=("-j", "oe", "-o", "{log}"),
+        log=lambda log: ["-j", "oe", "-o", log.name],
         after=lambda ids: ["-W", f"depend=afterok:{':'.join(ids)}"],
     ),
     "lsf": System(
-        job_class="dask_jobqueue.lsf.LSFJob",
+        cluster_class="LSFCluster",
         listing="bjobs -a -w -u {user}",
         line=r"^(?P<id>\d+) +\S+ +(?P<state>[A-Z]+) ",
         queued="PEND|PSUSP|WAIT|PROV",
         ended="DONE|EXIT|ZOMBI",
-        log=("-o", "{log}"),
+        log=lambda log: ["-o", log.name],
         after=lambda ids: ["-w", " && ".join(f"done({job})" for job in ids), "-ti"],
     ),
     "sge": System(
-        job_class="dask_jobqueue.sge.SGEJob",
+        cluster_class="SGECluster",
         listing="qstat -u {user}",
         line=r"^ *(?P<id>\d+) +\S+ +\S+ +\S+ +(?P<state>\w+) ",
         queued="h?R?qw?",
         ended="E.*",
-        log=("-S", "/bin/bash", "-j", "y", "-o", "{log}"),
+        log=lambda log: ["-S", "/bin/bash", "-j", "y", "-o", log.name],
         after=lambda ids: ["-hold_jid", ",".join(ids)],
     ),
     "htcondor": System(
-        job_class="dask_jobqueue.htcondor.HTCondorJob",
+        cluster_class="HTCondorCluster",
         listing="condor_q {user} -af:j JobStatus HoldReason",
         line=r"^(?P<id>\d+\.\d+) (?P<state>\d) (?P<reason>.*)$",
         queued="1",
         ended="[345]",
-        log=("-append", "output = {log}", "-append", "error = {log}"),
+        log=lambda log: ["-append", f"output = {log.name}", "-append", f"error = {log.name}"],
         after=None,
     ),
 }

@@ -47,6 +47,7 @@ class Fleet:
         self._changed = self._polled = monotonic()
         self._ever_accepted = False
         self._queue_trouble = ""
+        self.trouble, self._failures, self._retry_at = "", 0, 0.0
         self.resize(size)
 
     def resize(self, size: Size) -> None:

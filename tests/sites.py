@@ -1,0 +1,117 @@
+"""A user's account at a computing site, for tests that run latml as that user would."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import workload
+import yaml
+
+PROFILE = {"cores": 1, "memory": "2GB", "walltime": "00:10:00"}
+
+
+def until(condition, seconds=120):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.2)
+    return value
+
+
+class Running(subprocess.Popen):
+    """A command in a session of its own, whose messages can be read while it runs."""
+
+    def __init__(self, command, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        super().__init__(command, text=True, start_new_session=True, **pipes, **options)
+        self.said = ""
+        self._reader = threading.Thread(target=self._listen, daemon=True)
+        self._reader.start()
+
+    def _listen(self):
+        for line in self.stderr:
+            self.said += line
+
+    def finish(self, code=0):
+        """Its output, once it has ended with this exit status."""
+        self.wait(240)
+        self._reader.join(10)
+        self.output = self.stdout.read()
+        assert self.returncode == code, f"exit {self.returncode}: {self.output}{self.said}"
+        assert "Traceback" not in self.said, self.said
+        return self.output
+
+    def reach(self, condition):
+        """Wait for something that must happen before the command ends."""
+        value = until(lambda: condition() or self.poll() is not None, 240)
+        assert self.poll() is None, self.said
+        return value
+
+
+class Site:
+    """Every path here has spaces and shell characters, which must stay text."""
+
+    def __init__(self, root):
+        self.folder = root / "my work; $(touch hacked) 'a' \"b\" 100%j"
+        self.home, self.config = self.folder / "latml home", self.folder / "dask config"
+        self.config.mkdir(parents=True)
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.env = {"LATML_HOME": str(self.home), "DASK_CONFIG": str(self.config), "PATH": path}
+        self.configure()
+
+    def configure(self, **changes):
+        """Describe the cluster `slurm`."""
+        sections = {"jobqueue": {"slurm": {**PROFILE, **changes}}}
+        (self.config / "jobqueue.yaml").write_text(yaml.safe_dump(sections))
+
+    def start(self, *command):
+        return Running(list(map(str, command)), cwd=self.folder, env={**os.environ, **self.env})
+
+    def latml(self, *arguments, code=0):
+        """Everything that a `latml` command printed."""
+        running = self.start("latml", *arguments)
+        return running.finish(code) + running.said
+
+    def workload(self, *options, pause=False):
+        """Start the workload; with `pause`, return once it stands in its middle."""
+        if not pause:
+            self.go()
+        running = self.start(sys.executable, workload.__file__, self.folder, *options)
+        if pause:
+            running.reach(lambda: len(self.executions()) > workload.HALF)
+        return running
+
+    def go(self):
+        (self.folder / "go").touch()
+
+    def executions(self):
+        return workload.executions(self.folder)
+
+    def slurm(self, *command):
+        return self.start(*command).finish().split()
+
+    def jobs(self, *filters):
+        return self.slurm("squeue", "--noheader", "--format=%i", *filters)
+
+    def sbatch(self, *options):
+        return self.slurm("sbatch", "--parsable", "--output=/dev/null", *options)[0]
+
+    def processes(self):
+        """All that this account started and that still runs, in jobs or not."""
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("DASK_CONFIG") == str(self.config)
+        ]
+
+    def close(self):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        assert not list(self.folder.parent.rglob("hacked"))
