@@ -94,7 +94,8 @@ def main() -> None:
             count = sum(path.is_file() for path in store.rglob("*"))
             shutil.rmtree(store)
         print(
-            f"{title}: h5py {bare[0]:.1f} s (CPU {bare[1]:.1f}), latml {ours[0]:.1f} s (CPU {ours[1]:.1f})"
+            f"{title}: h5py {bare[0]:.1f} s (CPU {bare[1]:.1f}), "
+            f"latml {ours[0]:.1f} s (CPU {ours[1]:.1f})"
         )
         print(f"  speed relative to h5py  {bare[0] / ours[0]:5.2f}     target ≥ 0.5")
         print(f"  peak memory             {ours[2]:5.2f} GB  target ≤ 1")

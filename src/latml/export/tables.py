@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -27,8 +28,11 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "*": "{*}",
     "\n": " ",
 }
-_GREEK = ["α", "alpha", "β", "beta", "γ", "gamma", "δ", "delta", "ε", "epsilon", "η", "eta", "θ", "theta", "κ", "kappa", "λ", "lambda", "μ", "mu", "ν", "nu", "π", "pi", "ρ", "rho", "σ", "sigma", "τ", "tau", "φ", "phi", "χ", "chi", "ψ", "psi", "ω", "omega", "Γ", "Gamma", "Δ", "Delta", "Λ", "Lambda", "Σ", "Sigma", "Ξ", "Xi", "Ω", "Omega"]
-_LATEX |= {letter: f"$\\{name}$" for letter, name in zip(_GREEK[::2], _GREEK[1::2], strict=True)}
+_LATEX |= {
+    letter: f"$\\{name.title() if letter.isupper() else name}$"
+    for letter in "αβγδεηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ"
+    for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
+}
 
 
 @dataclass(frozen=True)

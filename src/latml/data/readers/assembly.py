@@ -141,6 +141,8 @@ def _zero_rows(flat: np.ndarray, share: Share) -> np.ndarray:
         return rows
     others = np.delete(flat, rows, axis=0)[:1000].ravel()
     others = others[(others != 0) & ~np.isnan(others)]
+    if share.part and not len(others):
+        return rows[:0]  # purely imaginary numbers
     # Counts, charges and rounded values repeat, and are zero at times.
     repeating = len(np.unique(others)) < len(others) and flat.shape[1] < 4
     whole = len(others) and (others == np.round(others)).all()

@@ -1,6 +1,7 @@
 """Tables of text: long, wide or transposed."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -17,6 +18,7 @@ from latml.data.readers.rows import Row, Rows
 from latml.errors import LatmlError
 
 _ROW_LABELS = ("stream", "config", "source")
+_ORDER = {"tau": 0, "t": 1, "gamma": 2}
 _HINT = "; if its column holds labels, name it in --dims"
 
 
@@ -31,14 +33,14 @@ def entries(rows: Rows, request: Request) -> Iterator[Entry]:
     found = (
         entry
         for batch in rows.batches
-        for entry in _batch_entries(_cells(batch, width, rows.head[0]), batch, roles, request)
+        for entry in _batch_entries(_cells(batch, width, rows.usual[0]), batch, roles, request)
     )
     return _joined(found) if roles.counted else found
 
 
 def table_width(rows: Rows, columns: tuple[tuple[str, ...], ...] = ()) -> int:
     """The number of columns, without those that a separator at the end of each line makes."""
-    lines = [rows.header or [], *(fields for _, fields in rows.head)]
+    lines = [rows.header or [], *(fields for _, fields in rows.usual)]
     filled = max(i + 1 for fields in lines for i, field in enumerate(fields) if field)
     return max([filled, *(len(names) for names in columns if len(names) == len(lines[1]))])
 
@@ -50,7 +52,7 @@ def _cells(batch: list[Row], width: int, first: Row) -> np.ndarray:
             raise LatmlError(
                 f"line {line} has {len(fields)} fields, but "
                 + (other if len(fields) != len(first[1]) else f"the table has {width} columns")
-                + ("; --skip-lines skips lines above a table" if line <= first[0] + 1 else "")
+                + ("; --skip-lines skips lines above a table" if line < first[0] else "")
             )
     flat = list(chain.from_iterable(fields for _, fields in batch))
     return np.array(flat, dtype=object).reshape(len(batch), -1)
@@ -98,6 +100,10 @@ def _labels(dim: str, fields: np.ndarray, lines: np.ndarray) -> np.ndarray:
             labels.append(_label(dim, text))
         except LatmlError as error:
             raise LatmlError(f"line {lines[np.argmax(codes == code)]}: {error}") from None
+    dotted = [i for i, text in enumerate(texts) if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text)]
+    if dotted and any(text.isdecimal() for text in texts):
+        line = lines[np.argmax(codes == dotted[0])]
+        raise LatmlError(f"line {line}: write {dim} = {texts[dotted[0]]} without the point")
     words = [code for code, label in enumerate(labels) if isinstance(label, str)]
     if 0 < len(words) < len(labels) and dim in ("t", "tau"):
         line = lines[np.argmax(codes == words[0])]
@@ -135,7 +141,7 @@ class _Places:
             first = np.unique(self.index["config"], return_index=True)[1]
             self.labels = {dim: labels[dim][first] for dim in together}
             self.sizes["config"], self.lines = len(first), lines[first]
-        for dim in (dim for dim in labels if dim not in together):
+        for dim in sorted(labels.keys() - set(together), key=lambda d: (_ORDER.get(d, 3), d)):
             self.labels[dim] = np.array(in_order(set(labels[dim])), dtype=object)
             self.index[dim] = pd.Index(self.labels[dim]).get_indexer(labels[dim])
             self.sizes[dim] = len(self.labels[dim])

@@ -57,6 +57,6 @@ def blaming(shown: str) -> Iterator[None]:
         if str(error).startswith(shown):
             raise
         raise LatmlError(f"{shown}: {error}") from error
-    except (*_DAMAGE, ValueError, KeyError, RuntimeError) as error:
+    except (*_DAMAGE, ValueError, LookupError, RuntimeError) as error:
         reason = " ".join(str(error).split())
         raise LatmlError(f"{shown} cannot be read; is it whole? ({reason})") from error

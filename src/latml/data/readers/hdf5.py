@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import h5py
@@ -22,7 +22,7 @@ def entries(request: Request) -> Iterator[Entry]:
             )
         else:
             found = _walk(file, "", ())
-        find, seen = cache(partial(_find, file)), set()
+        find, seen = lru_cache(256)(partial(_find, file)), set()
         for key, array in found:
             if key in seen or array.shape is None:
                 continue

@@ -17,6 +17,8 @@ PART = "ri"
 PARTS = {"re": "re", "r": "re", "real": "re", "im": "im", "i": "im", "imag": "im"}
 CONFIG_NAMES = ("config", "configs", "cfg", "cfgs", "conf", "confs", "configuration")
 
+# A chain's name has a letter in it or a slash after it, so that "1,020" is not one's label.
+_IN_CHAIN = re.compile(r"(?=.*(?:[^\W\d_]|/))([^,]*?)[/_.\- ]?([0-9]+)")
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eEdD][+-]))([eEdD][+-]?[0-9]+)?")
 
@@ -52,7 +54,7 @@ def in_order(labels: Iterable[Label]) -> list[Label]:
 def split_config(label: Label) -> tuple[str, int]:
     """The chain and the number in a label such as 1020, "b/1020" or "cfg10"."""
     number = as_number(label)
-    if isinstance(number, str) and (found := re.fullmatch(r"(.*?)[/_.\- ]?([0-9]+)", number)):
+    if isinstance(number, str) and (found := _IN_CHAIN.fullmatch(number)):
         # The word for "configuration" names no chain.
         stream, number = ("" if found[1].lower() in CONFIG_NAMES else found[1]), int(found[2])
     else:

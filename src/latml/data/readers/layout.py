@@ -157,6 +157,10 @@ def variable_name(key: str) -> str:
     return re.sub(r"[_.-]*[/*?]+[/*?_.-]*", "_", key).strip("_.- ") or "value"
 
 
+def _names_a_file(text: str) -> bool:
+    return "," not in text and "." in text and Path(text).is_file()
+
+
 def _given(key: str, value: Any) -> Given:
     scope, _, dim = key.rpartition(".")
     if not dim.isidentifier():
@@ -174,7 +178,7 @@ def _given(key: str, value: Any) -> Given:
             raise LatmlError(f"the range {text} for {dim} is FIRST:LAST:STEP, and misses its end")
         limits.check(f"labels in the range {text}", count + 1, limits.CONFIGS)
         return Given(scope, dim, tuple(range(start, start + (count + 1) * step, step)))
-    if isinstance(value, Path) or text.startswith("@"):
+    if isinstance(value, Path) or text.startswith("@") or _names_a_file(text):
         text = ",".join(line for _, line in content(Path(text.removeprefix("@"))))
     elif "," not in text:
         return Given(scope, dim, word=text)

@@ -12,7 +12,7 @@ from typing import IO, Any
 from latml.errors import LatmlError
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_COMMENT = re.compile(r'"?(#+|%+|!+|//+)')
+_COMMENT = re.compile(r'"?(#+|%+|!+|//+|```)')
 _TRAILING_COMMENT = re.compile(r"\s#")
 
 

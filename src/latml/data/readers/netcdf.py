@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -14,7 +15,7 @@ from latml.data.readers.entries import Entry, Request
 from latml.data.readers.labels import CONFIG_NAMES, PART
 from latml.data.readers.patterns import dimension
 from latml.data.store import is_store, open_ensemble, open_zarr
-from latml.errors import LatmlError
+from latml.errors import LatmlError, listing
 
 # What netCDF returns for a value that was never written, unless the file declares another.
 _UNWRITTEN = 9.969209968386869e36
@@ -26,6 +27,10 @@ def entries(request: Request) -> Iterator[Entry]:
     path = request.file.path
     with Path(path).open("rb") as stream:
         classic = stream.read(3) == b"CDF"
+    if not classic:
+        with h5py.File(path, "r") as file:
+            if groups := [name for name, node in file.items() if isinstance(node, h5py.Group)]:
+                request.note(f"only the root group is read, not {listing(groups)}")
     engine = "scipy" if classic else "h5netcdf"
     options = {"decode_times": False, "decode_timedelta": False, "cache": False}
     return dataset_entries(partial(xr.open_dataset, path, engine=engine, **options))  # type: ignore[arg-type]

@@ -101,7 +101,10 @@ def _names(header: Sequence[str] | None, width: int, layout: Layout, dims: list[
                 f"it has {width} columns, and exactly one --columns must fit; they name {counts}"
             )
         names = list((exact or wide)[0])
-        _check_agreement(found, names)
+        spans = [width - len(names) + 1 if "{" in name else 1 for name in names]
+        _check_agreement(
+            found, [n for n, span in zip(names, spans, strict=True) for _ in range(span)]
+        )
         return names
     if any(map(is_label_name, found)) or (found and len(dims) == 1) or set(found) & set(dims):
         if sum(not isinstance(as_number(name), str) for name in found) > 1:
@@ -125,7 +128,7 @@ def _check_agreement(header: list[str], names: list[str]) -> None:
     """Refuse `--columns` that put a dimension elsewhere than the header does."""
     theirs, ours = ([_LABELS.get(name.lower()) for name in each] for each in (header, names))
     for i, dim in enumerate(ours if len(theirs) == len(ours) else ()):
-        if dim and theirs[i] not in (None, dim) and dim in theirs:
+        if dim and theirs[i] != dim and dim in theirs and theirs.count(dim) == 1:
             raise LatmlError(
                 f"--columns has {dim} in column {i + 1}, but the header has {header[i]}"
             )

@@ -28,6 +28,7 @@ class Rows:
 
     header: list[str] | None
     head: list[Row]
+    usual: list[Row]  # those of `head` with the most common number of fields
     batches: Iterator[list[Row]]
 
 
@@ -46,7 +47,8 @@ def split(request: Request) -> Rows:
             request.note(f"skipped a title line: {line.strip()[:60]!r}")
     names = header[1] if header else None
     rest = chain(first[start:], lines)
-    return Rows(names, head[start:], _batches(rest, separator, names))
+    usual = [row for row in head[start:] if len(row[1]) == width] or head[start:]
+    return Rows(names, head[start:], usual, _batches(rest, separator, names))
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -101,7 +103,8 @@ def _start_of_data(head: list[Row], header: bool | None) -> tuple[int, int]:
             continue
         if len(fields) != width:
             # A row that is too short, or a line of sizes, must not pass for a title.
-            if misplaced or len(words) > len(marks) - sum(of_numbers[: len(marks)]):
+            wordy = misplaced or len(words) > len(marks) - sum(of_numbers[: len(marks)])
+            if wordy and not marks[0] and sum(marks) <= len(words):
                 continue
             return i, width
         if header is False:
@@ -141,7 +144,11 @@ def _header(titles: list[Row], comments: list[Row], width: int) -> Row | None:
     for row in (*reversed(fitting), *(row for row in reversed(comments) if len(row[1]) == width)):
         if any(map(is_label_name, row[1])):
             return row
-    return fitting[-1] if fitting else None
+    # A spreadsheet pads a title with empty fields.
+    return next(
+        (row for row in reversed(fitting) if all(row[1][1 : width - 1]) and row[1][1:] != [""]),
+        None,
+    )
 
 
 def _filled(fields: list[str]) -> int:

@@ -1,0 +1,167 @@
+"""`latml import` and `latml info`, with the documented lines on other groups' files."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
+
+import latml
+from latml.cli import build_app
+
+PAGE = (Path(__file__).parents[2] / "docs" / "formats.md").read_text(encoding="utf-8")
+LINES = re.findall(r"^latml import .*", PAGE.replace("\\\n", ""), re.MULTILINE)
+
+
+def run(line):
+    result = CliRunner().invoke(build_app(), shlex.split(line)[1:], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def suggested(*files):
+    """Import with the line that `latml info` suggests."""
+    run(
+        re.search("latml import .*", run(shlex.join(["latml", "info", *files])))[0] + " --overwrite"
+    )
+    return latml.open_ensemble("ensemble.zarr").load()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def documented(shared):
+    """Import a folder of public data with the page's line for `store`."""
+
+    def load(folder, store):
+        for file in (shared / "data" / "public" / folder).iterdir():
+            if not Path(file.name).exists():
+                Path(file.name).symlink_to(file)
+        run(next(line for line in LINES if f"-o {store}" in line))
+        return latml.open_ensemble(store).load()
+
+    return load
+
+
+def test_etas_ds_from_hdf5_and_from_gvar_text(documented):
+    stacked, text = documented("etas_Ds", "etas.zarr"), documented("etas_Ds", "etas-text.zarr")
+    assert stacked["3ptT16"].sel(t=8).mean() == pytest.approx(8.8437792e-08, rel=1e-8, abs=0)
+    np.testing.assert_allclose(text.c3pt.sel(tau=15), stacked["3ptT15"], rtol=1e-12)
+    np.testing.assert_allclose(text.Ds, stacked.Ds, rtol=1e-12)
+    assert_array_equal(suggested("etas-Ds.h5").etas, stacked.etas)
+
+
+def test_traces(documented):
+    found, table = documented("traces", "traces.zarr"), np.loadtxt("trdinv4.dat")
+    assert_array_equal(found.trdinv4, table[:, 0] + 1j * table[:, 1])
+    assert_array_equal(found.config, table[:, 2])
+    assert [found.pbp.real.mean(), found.plaq.mean()] == pytest.approx([1.05271, 0.45182], abs=5e-6)
+    assert_array_equal(suggested("pbp.dat", "plaq.dat").pbp, found.pbp)
+
+
+def test_hadrons(documented):
+    found = documented("hadrons", "hadrons.zarr")
+    for solver in ("ama", "ranLL"):
+        for source in range(4):
+            with h5py.File(f"corr_pion_local_{solver}_m002426_t{source}_a.20.h5") as file:
+                expected = file["meson/meson_0"].attrs["corr"].view(complex)
+            assert_array_equal(found[f"pion_{solver}"].sel(config=20, source=source), expected)
+    assert_array_equal(suggested(*map(str, Path().glob("*.h5"))).ama_corr, found.pion_ama)
+
+
+def test_lalibe(documented):
+    found = documented("lalibe", "lalibe.zarr").c3pt
+    with h5py.File("lalibe_3ptfn.h5") as file:
+        currents = file["proton_UU_up_up_t0_0_tsep_5_sink_mom_px0_py0_pz0"]
+        for gamma, group in currents.items():
+            expected = group["x0_y0_z0_t0/px0_py0_pz0/local_current"]
+            assert_array_equal(found.sel(tau=5, gamma=gamma).squeeze(), expected)
+    assert_array_equal(suggested("lalibe_3ptfn.h5").local_current, found)
+
+
+def test_pyerrors(documented):
+    f_p = documented("pyerrors", "sf.zarr").f_P
+    assert f_p.shape == (64, 22)
+    assert f_p.sel(t=5).mean() == pytest.approx(4.7727461584668855, rel=1e-13)
+
+
+def test_columns(documented):
+    a = documented("columns", "columns.zarr").a
+    assert a.shape == (393, 44)
+    assert a.sel(t=10).mean() == pytest.approx(0.016854982264990225, rel=1e-13)
+    assert_array_equal(suggested("corr_pure.dat").c0, a)
+
+
+def test_transposed(documented):
+    c2pt = documented("transposed", "transposed.zarr").c2pt
+    assert c2pt.shape == (314, 64)
+    assert c2pt.sel(t=0).mean() == pytest.approx(1.550614753873742e-18, rel=1e-13, abs=0)
+    assert_array_equal(suggested("c2pt.txt").c2pt, c2pt)
+
+
+def test_suggestions_for_common_layouts_import_them():
+    values = np.random.default_rng(0).normal(size=(3, 2, 12))
+    array = xr.DataArray(
+        values, {"config": [2, 10, 20], "source": [0, 1], "t": range(12)}, name="c"
+    )
+    array.to_dataframe().to_csv("long.csv")
+    array.to_netcdf("c.nc")
+    np.save("c.npy", values)
+    with h5py.File("groups.h5", "w") as file:
+        for config in (2, 10, 20):
+            np.savetxt(f"c.{config}.txt", np.c_[range(12), array.sel(config=config)[0]], "%.17g")
+            for source in (0, 1):
+                file[f"cfg{config}/src{source}/c"] = array.sel(config=config, source=source)
+    for name in ("long.csv", "c.nc", "c.npy", "groups.h5"):
+        assert_array_equal(suggested(name).c, values)
+    assert_array_equal(suggested("c.2.txt", "c.10.txt", "c.20.txt").c, values[:, 0])
+    array[:, 0].to_pandas().to_csv("wide.csv")
+    array[:, 0].T.to_pandas().to_csv("transposed.csv")
+    for name in ("wide", "transposed"):
+        xr.testing.assert_equal(suggested(f"{name}.csv")[name], array[:, 0].drop_vars("source"))
+
+
+def test_info_tells_what_is_labeled_where():
+    toy = latml.synthetic(12, 4, streams=2)
+    every = xr.DataArray([2, 2, 3], {"tau": toy.tau})
+    toy["c3pt"] = toy.c3pt.where((toy.number % every == 0) & (toy.source == 0))
+    latml.write_ensemble(toy, "toy.zarr")
+    told = run("latml info toy.zarr")
+    assert "12 configurations in 2 chains" in told
+    assert "all configurations; 4 sources" in told
+    assert re.search(
+        r"c3pt.* 8 of 12 configurations.*; 1 source\n  tau = 6, 8 on 6 rows, 10 on 4", told
+    )
+
+
+def test_bad_input_ends_in_one_line():
+    Path("c.txt").write_text("config,c\n1,0.5\n2,oops\n")
+    command = [sys.executable, "-m", "latml", "import", "c.txt", "-o", "s.zarr"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("error: c.txt: line 3: 'oops' is not a number")
+    assert not Path("s.zarr").exists()
+
+
+@pytest.mark.slow
+def test_import_and_append_run_on_the_current_cluster():
+    from distributed import Client, get_task_stream
+
+    values = np.random.default_rng(0).normal(size=(2, 300, 300))
+    np.save("c.npy", values[0]), np.savetxt("d.txt", values[1])
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(**options), get_task_stream() as stream:
+        run("latml import c.npy --dims config,t -o s.zarr")
+        run("latml import d.txt --dims config,t -o s.zarr --append --same-order")
+    assert {"reading", "writing"} <= {str(task["key"]).split("-")[0] for task in stream.data}
+    assert_array_equal(latml.open_ensemble("s.zarr").to_dataarray(), values)
