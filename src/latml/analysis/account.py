@@ -32,7 +32,14 @@ def label_lines(design: Design) -> list[str]:
 
 def finding_lines(design: Design, jobs: Iterable[Job]) -> list[str]:
     """What users may not expect: nested levels, and rows or configurations that lack cheap data."""
-    lines = []
+    lines, crashed = [], 0
+    for rows, columns in by_rows(design.measured, np.flatnonzero(design.primary & ~design.target)):
+        if rows != design.rows and design.is_cheap(rows):
+            crashed |= design.rows & ~rows
+            lines.append(
+                f"{design.name(columns)} is missing on {_rows(design.rows & ~rows, design)}; "
+                "predictions from it leave those out"
+            )
     for job in jobs:
         if len(job.inputs) > 1:
             levels = [
@@ -40,15 +47,10 @@ def finding_lines(design: Design, jobs: Iterable[Job]) -> list[str]:
                 for rows, columns in zip(job.sets, (*job.inputs, job.columns), strict=True)
             ]
             lines.append(f"nested design: {' → '.join(levels)}")
-        if job.unused:
+        if job.unused & ~crashed:
             lines.append(
                 f"{design.name(job.columns)}: labels without their inputs are not used for "
                 f"prediction, on {_rows(job.unused, design)}"
-            )
-    for rows, columns in by_rows(design.measured, np.flatnonzero(design.primary & ~design.target)):
-        if rows != design.rows and design.is_cheap(rows):
-            lines.append(
-                f"{design.name(columns)} is missing on {_rows(design.rows & ~rows, design)}"
             )
     if len(empty := design.configs[~design.mask(design.rows).any(axis=1)]):
         lines.append(f"nothing is measured on the configurations {listing(empty, 50)}")

@@ -65,15 +65,13 @@ class Design:
         """Whether `rows` are all rows, but for a crashed job."""
         return (self.rows & ~rows).bit_count() <= CRASHED * self.rows.bit_count()
 
+    def touched(self, rows: RowSet) -> RowSet:
+        """All rows of the configurations that have some of `rows`."""
+        return as_set(self.mask(self.rows) & self.mask(rows).any(axis=1, keepdims=True))
+
     def whole(self, rows: RowSet) -> RowSet:
         """The rows of those configurations that have all their rows among `rows`."""
-        return self.rows & as_set(
-            ~self.mask(self.rows & ~rows).any(axis=1, keepdims=True) & self._all
-        )
-
-    @cached_property
-    def _all(self) -> np.ndarray:
-        return np.ones(self.table.grid, dtype=bool)
+        return self.rows & ~self.touched(self.rows & ~rows)
 
     def showing(self, columns: np.ndarray) -> "Design":
         """The design in which nothing of `columns` is hidden."""
@@ -105,7 +103,7 @@ def by_rows(sets: np.ndarray, columns: np.ndarray) -> list[tuple[RowSet, np.ndar
 def with_targets(
     design: Design, named: np.ndarray | None, labeled: Any, ensemble: xr.Dataset
 ) -> Design:
-    """Mark the `named` columns as targets, or else those with gaps, and hide what is not `labeled`."""
+    """Make the `named` columns targets, or else those with gaps; hide what is not `labeled`."""
     target = np.zeros_like(design.live)
     if named is None:
         for rows, columns in by_rows(design.measured, np.flatnonzero(design.live)):

@@ -54,7 +54,8 @@ def estimate(
     - `labeled`: hide the targets but for this share of the configurations, or this boolean
       DataArray over `config`, and optionally `source` and the targets' dimensions.
     - `estimators`: names, or `{name: estimator}`. The default is `labeled` and `crossfit`, and
-      `direct` if data is hidden. `baselines` adds `ama` and `matched_ratio` where they apply.
+      `direct` if data is hidden. `baselines` adds those that learn nothing, where they apply:
+      `labeled`, `ama` and `matched_ratio`.
     - `block`: the resampling's block length, by default chosen from the autocorrelation.
     - `weights`: the variable of reweighting factors w; every mean becomes ⟨wO⟩ / ⟨w⟩.
     - `derived`: `{name: f}`, where `f(dataset)` is any function of one configuration's values.
@@ -84,7 +85,10 @@ def estimate(
         )
     if baselines:
         kinds = {estimator.kind for estimator in chosen.values()} | set(chosen)
-        chosen |= {kind: each for kind, each in this.baselines().items() if kind not in kinds}
+        more = this.baselines()
+        if account.target_groups(this.design) and "no_baseline" not in scalars:
+            more = named_estimators("labeled") | more
+        chosen |= {kind: each for kind, each in more.items() if kind not in kinds}
     jobs = {name: this.jobs(estimator) for name, estimator in chosen.items()}
     places, tasks = _tasks(this, chosen, jobs)
     if not trust_labels:
@@ -188,14 +192,7 @@ def _coords(
     scalars: dict[str, Any],
 ) -> dict[Any, Any]:
     kinds = {name: estimator.kind for name, estimator in estimators.items()}
-    mixed = [
-        kind if kinds.get(kind) == kind else next((n for n in kinds if kinds[n] == kind), None)
-        for kind in (
-            ("crossfit", "labeled")
-            if {"crossfit", "labeled"} & set(kinds.values())
-            else ("direct",)
-        )
-    ]
+    mixed = _mixed(kinds)
     return this.coords() | estimate_coords(
         this.graph.resampling,
         list(estimators),
@@ -206,6 +203,15 @@ def _coords(
         usage=[account.usage(this.design, jobs[name]) for name in estimators],
         **scalars,
     )
+
+
+def _mixed(kinds: dict[str, str]) -> list[str]:
+    """The estimators that `combine` takes. Where it would ignore a model, it takes none."""
+    first = {kind: name for name, kind in reversed(kinds.items())}
+    first |= {kind: name for name, kind in kinds.items() if name == kind}
+    if "crossfit" in first:
+        return [first[kind] for kind in ("crossfit", "labeled") if kind in first]
+    return [first.get("labeled") or first["direct"]] if set(first) <= {"direct", "labeled"} else []
 
 
 def _dof(this: Study, estimator: Estimator, jobs: list[Job]) -> float:

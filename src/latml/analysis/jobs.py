@@ -45,7 +45,7 @@ class Job:
 def jobs_of(estimator: Estimator, design: Design, inputs: np.ndarray | None) -> list[Job]:
     """Jobs for every live column. `inputs` marks the columns named as such, if any are."""
     if isinstance(estimator, Direct):
-        return [job for job in _groups(design, design.measured)]
+        return list(_groups(design, design.measured))
     if isinstance(estimator, Labeled):
         common = common_rows(design)
         # A variable that is no target may lie elsewhere altogether, and then keeps its own rows.
@@ -124,7 +124,7 @@ def _nested(
     if job.parts is not None:
         known = by_rows(design.visible, job.parts)
         candidates = [group for group in known if design.is_cheap(group[0])] + candidates
-    size = design.count if job.pooled else int.bit_count
+    size = int.bit_count
     whole = not job.pooled and not design.table.fields_of(job.columns)[0].sourced
     sets: list[RowSet] = []
     inputs: list[np.ndarray] = []
@@ -133,6 +133,7 @@ def _nested(
         if job.pooled:
             # A source average would see the hidden rows.
             columns = columns[design.visible[columns] == design.measured[columns]]
+            rows = design.touched(rows)
         rows = design.whole(rows) if whole else rows
         columns = columns[~taken[columns]]
         inner = rows & (sets[-1] if sets else design.rows)

@@ -58,6 +58,12 @@ def _autoregress(field: np.ndarray, memory: float) -> None:
         reach *= 2
 
 
+def three_point_mean(states: np.ndarray, tau: int, gammas: Sequence[str]) -> np.ndarray:
+    """C3 (t, gamma) at one τ, from the `states` A_n e^(−M_n t) as (n, t)."""
+    elements = np.array([ELEMENTS[gamma] for gamma in gammas])[:, [[0, 1], [1, 2]]]
+    return np.einsum("mt,gmn,nt->tg", states[:, tau::-1], elements, states[:, : tau + 1])
+
+
 def synthetic(
     configs: int = 200,
     sources: int | None = 8,
@@ -106,10 +112,9 @@ def synthetic(
     states = np.array(AMPLITUDES)[:, None] * np.exp(-np.outer(MASSES, t))
     shared = draw.field(times, smooth=0.8)
     c2pt = (AMPLITUDES @ states) * (1 + size * shared)
-    elements = np.array([ELEMENTS[gamma] for gamma in gammas])[:, [[0, 1], [1, 2]]]
     c3pt = np.full((*shared.shape[:2], len(taus), times, len(gammas)), np.nan)
     for i, tau in enumerate(taus):
-        mean = np.einsum("mt,gmn,nt->tg", states[:, tau::-1], elements, states[:, : tau + 1])
+        mean = three_point_mean(states, tau, gammas)
         own = np.sqrt(1 - correlation**2) * draw.field(tau + 1, len(gammas), smooth=0.7)
         own += correlation * shared[:, :, tau, None, None]
         c3pt[:, :, i, : tau + 1] = mean * (1 + size[tau] * own)

@@ -11,7 +11,7 @@ from latml.learn.hybrid import Hybrid
 
 @dataclass(frozen=True)
 class CrossFit(Learning):
-    """Predict each of the `folds` by a model trained on the others: every label trains and corrects.
+    """Predict each of the `folds` by a model trained on the others: all labels train and correct.
 
     `model` is any scikit-learn regressor; the default is linear, with trees on the rest where they
     help. `refit=True` retrains in every replica.

@@ -21,7 +21,8 @@ class BoostedTrees(RegressorMixin, BaseEstimator):
     count rows of average weight. Data may have any magnitude.
 
     >>> x = np.random.default_rng(0).normal(size=(500, 2))
-    >>> BoostedTrees(subsample=0.7, random_state=0).fit(x, x[:, 0] ** 2).score(x, x[:, 0] ** 2) > 0.99
+    >>> y = x[:, 0] ** 2
+    >>> BoostedTrees(subsample=0.7, random_state=0).fit(x, y).score(x, y) > 0.99
     True
     """
 

@@ -26,7 +26,7 @@ def most_precise(x: xr.DataArray) -> xr.DataArray:
 
 
 def forward_range(c2pt: xr.DataArray) -> tuple[int, int, float]:
-    """The first and last t ≥ 1 of clear forward signal, and where the backward state starts to matter.
+    """The first and last t ≥ 1 of clear forward signal, and the last free of the backward state.
 
     It holds for every label of any further dimension.
     """
@@ -52,19 +52,18 @@ def _limits(c: np.ndarray, t: np.ndarray) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         masses = np.log(c[:, : clear - 1] / c[:, 1:clear])
     mass, noise = masses[0], np.nanstd(masses[1:], axis=0)
-    # The correlator turns where it has stopped falling or has changed sign, or where folded data
-    # ends with its effective mass collapsing.
+    # The correlator turns where it stops falling or changes sign. Folded data ends there, with
+    # its effective mass collapsing or shooting up.
     later = np.flatnonzero(np.abs(c[0]) > _LEAST_SIGNAL * error)
     turn = int(np.argmin(np.abs(c[0, : later[-1] + 1])))
-    middle = min(turn, clear - 1) // 2
-    folded = mass[-1] + 3 * noise[-1] < 0.6 * mass[min(middle, len(mass) - 1)]
+    usual = max(mass[min(turn, clear - 2) // 2], 1e-3)
+    folded = abs(mass[-1] - usual) > 0.3 * usual + 4 * noise[-1]
     if turn == later[-1] and not folded and c[0, turn] > 0:
         return t[clear - 1], np.inf
     # Relative to the forward state, the backward one grows as e^(2 M t), and equals it at the turn.
-    rate = 2 * max(mass[min(middle, len(mass) - 1)], 1e-3)
-    share = np.exp(-rate * (t[turn] - t[1:clear]))
-    spoiled = np.flatnonzero((share > 0.5 * noise) & (np.arange(clear - 1) >= middle))
-    return t[clear - 1], t[spoiled[0]] if spoiled.size else t[turn] - 1
+    share = np.exp(-2 * usual * (t[turn] - t[1:clear]))
+    clean = int(np.argmax(np.r_[share > 0.5 * noise, True]))
+    return t[clear - 1], t[turn] - 1 if clean == clear - 1 else t[min(max(clean, 3), clear - 1)]
 
 
 def first_acceptable(starts: Sequence[int], worst_q: Callable[[int], float], least: float) -> int:

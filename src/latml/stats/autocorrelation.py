@@ -37,7 +37,7 @@ def choose_block(
     """
     if isinstance(samples, np.ndarray):
         samples = [(np.ones(len(chains), dtype=bool), samples)]
-    largest_z, reach, tests = [], [], 0
+    largest_z, reach, tests, ranked = [], [], 0, []
     for members, series in samples:
         steps = chains.subset(members).steps()
         ranks = _ranks(_with_components(series))
@@ -45,6 +45,7 @@ def choose_block(
             continue
         # A long gap is no spacing: it separates stretches.
         spacing = np.minimum(steps, 4 * np.median(steps)).mean()
+        ranked.append((ranks, chains.subset(members), spacing))
         running = np.pad(np.cumsum(ranks, axis=1), ((0, 0), (1, 0)))
         for size in _block_sizes(len(series)):
             largest_z.append(_neighbour_z(np.diff(running[:, ::size], axis=1)).max())
@@ -53,7 +54,22 @@ def choose_block(
     threshold = NormalDist().inv_cdf(1 - 0.05 / max(tests, 1))
     wanted = round(8 * max(np.array(reach)[np.array(largest_z) > threshold], default=1 / 8))
     cap = max(len(chains) // 6, 1)
-    return BlockChoice(min(wanted, cap), wanted > cap)
+    if wanted <= cap:
+        return BlockChoice(wanted, False)
+    slowest = max(
+        spacing * (tau_int(ranks.T, Chains.of(own.chain, own.position)).max() - 0.5)
+        for ranks, own, spacing in ranked
+    )
+    return BlockChoice(cap, True, _inflation(slowest + 0.5, cap, len(chains)))
+
+
+def _inflation(tau: float, block: int, configs: int) -> float:
+    """The true error of a mean over what the replicas show, for one mode with τ_int = `tau`."""
+    lag = np.arange(1, configs)
+    taper = np.sin(np.pi * np.arange(1, block + 1) / (block + 1))
+    kernel = np.fft.irfft(np.abs(np.fft.rfft(taper, 2 * configs)) ** 2)[1:configs] / (taper @ taper)
+    pairs = 2 * (1 - lag / configs) * ((2 * tau - 1) / (2 * tau + 1)) ** lag
+    return round(float(np.sqrt((1 + pairs.sum()) / (1 + pairs @ kernel))), 3)
 
 
 def _block_sizes(configs: int) -> Iterator[int]:
