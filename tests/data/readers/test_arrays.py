@@ -133,6 +133,23 @@ def test_sources_are_matched_by_their_positions(hdf5):
     assert_array_equal(found.dear, [[nothing, A[3]], [nothing, nothing]])
 
 
+def test_stacked_sources_are_matched_by_their_coordinates(hdf5):
+    positions = np.arange(16).reshape(2, 2, 4)
+    cheap = {"a/c": A.reshape(2, 2, 6), "a/source_id": positions, "config": [1, 2]}
+    hdf5("a.h5", cheap | {"b/c": A[:2, None], "b/source_id": positions[:, 1:]})
+    found = read("a.h5", dims="config,source,t")
+    assert found.source_id.values[0].tolist() == ["0_1_2_3", "4_5_6_7"]
+    assert_array_equal(found.b_c[:, 1], A[:2])
+
+
+def test_single_numbers_and_attributes_that_hold_the_configuration(hdf5):
+    for name, number in [("x.h5", 20), ("y.h5", 3)]:
+        with h5py.File(hdf5(name, {"plaq": number / 100}), "a") as file:
+            file.attrs["trajectory"] = number
+    plaq = read(["x.h5", "y.h5"], var="plaq", configs="trajectory").plaq
+    assert plaq.to_series().to_dict() == {3: 0.03, 20: 0.2}
+
+
 def test_sources_without_labels_may_differ_in_number_but_not_meet_labeled_ones(hdf5):
     hdf5("c.1.h5", {"c": A, "d/8": A[0]}), hdf5("c.2.h5", {"c": A[:2]})
     found = read("c.{config}.h5", var="c", dims="source,t")
@@ -141,6 +158,7 @@ def test_sources_without_labels_may_differ_in_number_but_not_meet_labeled_ones(h
         read("c.{config}.h5", var=["c", "d/{source}"], dims="source,t")
 
 
+@pytest.mark.filterwarnings("ignore:Cannot close a netcdf_file")
 @pytest.mark.parametrize("name", ["c.2.h5", "c.2.npy", "c.2.npz", "c.2.nc"])
 def test_a_truncated_file_is_refused(hdf5, name):
     for each in (name.replace("2", "1"), name):
@@ -235,6 +253,9 @@ def test_netcdf_and_plain_zarr_describe_themselves():
     other = xr.Dataset({"c": (("time", "n"), A.T)}, {"n": [8, 6, 4, 2]})
     other.to_netcdf("other.nc", engine="scipy")
     assert_array_equal(read("other.nc", dims="t,config").c.sel(config=[8, 6, 4, 2]), A)
+    other.rename(time="t").to_netcdf("other.nc", engine="scipy")
+    with pytest.raises(LatmlError, match="has the axes t, n"):
+        read("other.nc", dims="config,t")
 
 
 def test_pyerrors_files_keep_values_numbers_and_replicas():

@@ -78,7 +78,9 @@ def _fields(line: str, separator: str | None) -> list[str]:
     elif separator is None:
         return line.split()
     else:
-        fields = line.split(separator)
+        fields = line.rstrip("\n").split(separator)
+        if " " not in line and "\t" not in line:
+            return fields
     return [field.strip() for field in fields]
 
 
