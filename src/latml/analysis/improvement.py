@@ -11,6 +11,7 @@ from latml.results.coordinates import check_replicas
 
 # Beyond this many standard errors, `control` and `better` do not estimate the same mean.
 _MOST_TENSION = 6
+_MIXED = "target, control and better must all be measurements or all be estimates"
 
 
 def improve(
@@ -43,7 +44,7 @@ def improve(
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
     >>> improved = latml.summary(improve(1 + x + 0.1 * noise, x, 0.0))
     >>> latml.results.format_value(improved.value.item(), improved.error.item())
-    '0.9995(50)'
+    '0.9987(50)'
     """
     if method not in _METHODS:
         raise LatmlError(f"method must be 'linear' or 'tree', not {method!r}")
@@ -51,8 +52,8 @@ def improve(
         better, outside_error = better
     else:
         outside_error = None
-    given = {"target": target, "control": control, "better": better}
-    arrays = {name: _as_array(name, value) for name, value in given.items()}
+    arrays = {"target": _as_array("target", target), "control": _as_array("control", control)}
+    arrays["better"] = _as_array("better", better, mean_of=arrays["control"])
     if "config" in arrays["target"].dims:
         arrays |= _resampled(arrays, replicas=replicas, seed=seed, block=block)
     target, control, better = arrays.values()
@@ -60,7 +61,7 @@ def improve(
     if outside_error is not None:
         better = independent(better, error=outside_error, like=target)
     if "replica" not in control.dims or "config" in {*control.dims, *better.dims}:
-        raise LatmlError("target, control and better must all be measurements or all be estimates")
+        raise LatmlError(_MIXED)
     try:
         aligned = xr.align(target, control, better, join="exact")
     except ValueError as error:
@@ -94,8 +95,8 @@ def tree_predictions(
     from sklearn.tree import DecisionTreeRegressor
 
     # scikit-learn holds inputs in single precision, and takes targets that are close for equal.
-    centre, unit = control.mean(), control.std() or 1.0
-    offset, scale = target.mean(), target.std() or 1.0
+    centre, unit = control.mean(), np.ptp(control) or 1.0
+    offset, scale = target.mean(), np.ptp(target) or 1.0
     train, asked = (((each - centre) / unit)[:, None] for each in (control, better))
     tree = DecisionTreeRegressor(random_state=0).fit(train, (target - offset) / scale)
     asked = asked.clip(train.min(), train.max())
@@ -156,11 +157,14 @@ def _check_agreement(difference: np.ndarray) -> None:
         )
 
 
-def _as_array(name: str, value: Any) -> xr.DataArray:
+def _as_array(name: str, value: Any, mean_of: xr.DataArray | None = None) -> xr.DataArray:
+    """Name a plain array's axes. One axis fewer than `mean_of` has makes it a mean of that."""
     if not isinstance(value, xr.DataArray | xr.Dataset):
         value = np.asarray(value)
-        dims = ("config", *(f"dim_{n}" for n in range(1, value.ndim)))
-        value = xr.DataArray(value, dims=dims[: value.ndim])
+        dims: Any = ("config", *(f"dim_{n}" for n in range(1, value.ndim)))[: value.ndim]
+        if mean_of is not None and value.shape == mean_of.shape[1:]:
+            dims = mean_of.dims[1:]
+        value = xr.DataArray(value, dims=dims)
     if isinstance(value, xr.Dataset) or value.dtype.kind not in "biufc":
         raise LatmlError(f"{name} must be one array of numbers, such as one variable of a Dataset")
     return value
@@ -172,9 +176,9 @@ def _resampled(arrays: dict[str, xr.DataArray], **options: Any) -> dict[str, xr.
 
     measured = {name: array for name, array in arrays.items() if "config" in array.dims}
     if "control" not in measured or "replica" in arrays["better"].dims:
-        raise LatmlError("target, control and better must all be measurements or all be estimates")
+        raise LatmlError(_MIXED)
     try:
-        data = xr.merge([a.rename(name) for name, a in measured.items()], "override", "outer")
+        data = xr.Dataset(measured)
     except ValueError as error:
         raise LatmlError(
             f"the measurements do not line up; label them along 'config' ({error})"
@@ -184,5 +188,6 @@ def _resampled(arrays: dict[str, xr.DataArray], **options: Any) -> dict[str, xr.
     if (data["target"].notnull() & ~both).any():
         raise LatmlError("the control must be measured wherever the target is")
     data["control"] = data["control"].where(both)
-    means = estimate(data, estimators=["direct"], **options).isel(estimator=0, drop=False)
+    means = estimate(data, estimators=["direct"], **options)
+    means = means.isel(estimator=0, drop=True).assign_coords(dof=means["dof"].item())
     return {name: means[name].rename(arrays[name].name) for name in measured}

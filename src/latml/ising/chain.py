@@ -83,6 +83,7 @@ def advance(state: Arrays, chain: Chain, stretch: Stretch, start: int, stop: int
     return state
 
 
+# numba's cache watches only this file: after changing a kernel that this one calls, touch it.
 @kernel
 def _run_cycles(
     cells: np.ndarray,

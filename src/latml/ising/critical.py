@@ -30,8 +30,8 @@ def peak(curve: xr.DataArray) -> xr.DataArray:
     >>> import latml
     >>> scan = latml.ising.simulate((4, 4), np.linspace(2, 3.5, 7), 0.2, updates=200_000)
     >>> chi = latml.combine(latml.ising.observables(scan, "cluster").chi)
-    >>> round(float(latml.summary(peak(chi)).value), 1)
-    2.8
+    >>> bool(abs(latml.summary(peak(chi)).value - 2.8517) < 0.02)
+    True
     """
     return _locate(curve, _peak, "the curve has no peak")
 

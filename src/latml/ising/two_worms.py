@@ -1,6 +1,7 @@
 """Two worms on one configuration, for the four-point function G₄ in a field.
 
 A head may rest on a ghost site, with the extra weight η = V / 2, which samples the odd moments.
+Only one may at a time: no estimator needs both there, and in a weak field they would stay for long.
 """
 
 import numpy as np
@@ -41,22 +42,23 @@ def run_two_worms(
             target = np.int64(pick(bits, sites))
             cell = first_monomer + target
         elif bits & jumps:
-            target, cell = GHOST, first_monomer + head
+            target, cell = np.int64(GHOST), first_monomer + head
         else:
             way = pick(bits, ways)
             target, cell = np.int64(moves[head, way, 0]), np.int64(moves[head, way, 1])
         chance = monomer_odds if cell >= first_monomer else dimer_odds
-        if U(cells[cell]) | happens(bits, chance):
+        allowed = target != GHOST or other_head != GHOST
+        if allowed and U(cells[cell]) | happens(bits, chance):
             cells[cell] ^= 1
             head = target
 
         closed = int(head == tail) + int(other_head == other_tail)
-        ghosts = int(head == GHOST) + int(other_head == GHOST)
+        ghost = int(head == GHOST or other_head == GHOST)
         n00 += closed == 2
-        n0g += closed * ghosts
-        n0l += closed * (ghosts == 0)
-        ngl += ghosts == 1
-        nll += ghosts == 0
+        n0g += closed * ghost
+        n0l += closed * (1 - ghost)
+        ngl += ghost
+        nll += 1 - ghost
         tail, head, other_tail, other_head = other_tail, other_head, tail, head
     worms[0, 0], worms[0, 1], worms[1, 0], worms[1, 1] = tail, head, other_tail, other_head
 

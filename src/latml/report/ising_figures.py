@@ -132,7 +132,7 @@ def _errors(study: Study, name: str, number: str, caption: str) -> Figure:
 
 def _learning(study: Study) -> Iterator[Figure]:
     """Figures 3 and 4, at the temperature with errors that is nearest the middle of the scan."""
-    known = np.flatnonzero(np.isfinite(study.error_ratio("m1", "tree")))
+    known = np.flatnonzero(np.isfinite(study.error_ratio("m1", "tree", over="cluster")))
     if not known.size:
         return
     at = known[len(known) // 2]
