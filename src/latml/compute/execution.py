@@ -13,7 +13,7 @@ from dask.local import get_sync
 from dask.optimization import cull
 from dask.utils import ensure_dict
 
-from latml.compute.threads import inside_task
+from latml.compute.threads import inside_task, one_thread
 from latml.progress import stage
 
 
@@ -44,7 +44,8 @@ def run(graph: Delayed | list[Delayed], title: str) -> Any:
         else:
             done = count(1)
             counter = (None, None, None, lambda *_: update(next(done)), None)
-            result = get(tasks, keys, callbacks=[*Callback.active, counter])
+            with one_thread():
+                result = get(tasks, keys, callbacks=[*Callback.active, counter])
         update(len(tasks))
     return list(result)
 

@@ -2,39 +2,46 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _running: list[int] = []  # the thread of each running task
-_usual: dict[str, tuple[LibController, int]] = {}
 
 
 @lru_cache(maxsize=1)
-def _libraries(imported_modules: int) -> list[LibController]:
+def _libraries(imported_modules: int) -> ThreadpoolController:
     # A scan takes milliseconds, and only an import can bring a new library.
-    return ThreadpoolController().lib_controllers
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Limit the libraries that are not limited yet.
+
+    Some limits hold for the calling thread only. Others hold for the process and can be lifted
+    only by the thread that set them, so both a graph's caller and its tasks enter this.
+    """
+    with _lock:
+        libraries = _libraries(len(sys.modules))
+        unlimited = [each.filepath for each in libraries.lib_controllers if each.num_threads != 1]
+        limit = libraries.select(filepath=unlimited).limit(limits=1)
+    with limit:
+        yield
 
 
 def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function` under the limit. It is process-wide, so the last task to end lifts it."""
-    with _lock:
-        for library in _libraries(len(sys.modules)):
-            if (threads := library.num_threads) != 1:
-                _usual.setdefault(library.filepath, (library, threads))
-                library.set_num_threads(1)
-        _running.append(threading.get_ident())
+    """Call `function` as a task."""
+    _running.append(threading.get_ident())
     try:
-        return function(*args)
+        with one_thread():
+            return function(*args)
     finally:
-        with _lock:
-            _running.remove(threading.get_ident())
-            while _usual and not _running:
-                _, (library, threads) = _usual.popitem()
-                library.set_num_threads(threads)
+        _running.remove(threading.get_ident())
 
 
 def inside_task() -> bool:

@@ -63,7 +63,7 @@ def test_a_dead_cluster_says_so_and_can_be_started_again(site):
         latml.connect()
     service.kill()
     until(lambda: not site.processes())
-    with pytest.raises(latml.LatmlError, match="no longer running.*killed"):
+    with pytest.raises(latml.LatmlError, match=r"no longer running.*killed"):
         latml.connect("my ../cluster")
     assert "no longer running" in site.latml("cluster", "status", code=1)
     site.latml("cluster", "start", "local", "--name", "my ../cluster", "--jobs", 0)
@@ -101,7 +101,7 @@ def test_an_idle_cluster_stops(account):
 
 def test_a_task_that_kills_every_worker_ends_the_run(account):
     account.latml("cluster", "start", "local", "--jobs", 2)
-    with latml.connect(), pytest.raises(latml.LatmlError, match="keep dying.*'crash'"):
+    with latml.connect(), pytest.raises(latml.LatmlError, match=r"keep dying.*'crash'"):
         run(task("crash", os._exit, 1), "crashing")
     account.latml("cluster", "stop")
 

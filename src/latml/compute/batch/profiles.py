@@ -115,8 +115,8 @@ def load_profile(name: str | None) -> Profile:
     """
     if name is not None and name.endswith((".yaml", ".yml")):
         return _profile(*_only_section(Path(name).expanduser()))
-    dask_jobqueue()  # adds its sections to the configuration
-    sections = {key: _hyphenated(value) for key, value in dask.config.get("jobqueue").items()}
+    configured = {**dict.fromkeys([*SYSTEMS, "local"]), **dask.config.get("jobqueue", {})}
+    sections = {key: _hyphenated(value) for key, value in configured.items()}
     described = [key for key in sections if sections[key].get("cores") and key != "local"]
     if name is None and len(described) == 1:
         name = described[0]
@@ -173,9 +173,12 @@ def _check_shape(profile: Profile) -> None:
         parse_bytes(profile.options["memory"] or 0)
     except ValueError as error:
         raise LatmlError(f"the cluster {profile.name!r}: `memory`: {error}") from error
-    for key in ("job-script-prologue", "worker-extra-args"):
+    for key in ("job-script-prologue", "worker-extra-args", "job-directives-skip"):
         if not isinstance(profile.options[key], list):
             raise LatmlError(f"the cluster {profile.name!r}: `{key}` must be a list")
+    for key in ("scheduler-options", "driver"):
+        if not isinstance(profile.options.get(key, {}), Mapping):
+            raise LatmlError(f"the cluster {profile.name!r}: `{key}` must be a mapping")
 
 
 def _defaults(system: str) -> dict[str, Any]:

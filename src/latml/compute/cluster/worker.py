@@ -5,6 +5,7 @@ from typing import Any
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Worker
+from distributed.comm import get_address_host
 from distributed.deploy.utils import nprocesses_nthreads
 from distributed.system import MEMORY_LIMIT
 
@@ -15,6 +16,12 @@ from latml.compute.cluster.folder import ClusterFolder
 
 class PrivateWorker(Worker):
     """Dask's worker without its HTTP server, which would answer anyone."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        if options.get("nanny") and not (options.get("host") or options.get("interface")):
+            # Its nanny listens on the way to the scheduler only; a worker would on every interface.
+            options["host"] = get_address_host(options["nanny"])
+        super().__init__(*args, **options)
 
     def start_http_server(self, *args: Any, **options: Any) -> None:
         pass
