@@ -33,24 +33,33 @@ def drawing(
 ) -> Iterator[tuple["matplotlib.figure.Figure", Any]]:
     """A figure and its (rows, columns) array of axes, each `panel` inches in size.
 
-    Draw inside the block. `sharing` is `sharex` and `sharey` of `Figure.subplots`.
+    Draw inside the block; panels left empty are hidden. `sharing` is `sharex` and `sharey` of `Figure.subplots`.
 
     >>> with drawing(1, 2) as (figure, axes):
     ...     _ = axes[0, 0].set_title("$ stays a dollar sign $")
     """
     from matplotlib import cycler, rc_context
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogFormatter
+    from matplotlib.ticker import LogFormatter, MaxNLocator
 
     with rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLORS)}):
         figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
         yield figure, figure.subplots(rows, columns, squeeze=False, **sharing)
         for axes in figure.axes:
+            if not (axes.has_data() or axes.texts or axes.get_title() or axes.get_legend()):
+                axes.set_visible(False)
+            if axes.get_xlabel() == "t" or axes.get_xlabel().startswith("t of "):
+                axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
             for axis in (axes.xaxis, axes.yaxis):
                 # Logarithmic axes write their ticks as mathematics unless told otherwise.
                 if axis.get_scale() == "log" and axis.isDefault_majfmt:
                     axis.set_major_formatter("{x:g}")
                     axis.set_minor_formatter(LogFormatter())
+
+
+def grid_of(panels: int, columns: int) -> tuple[int, int]:
+    """The rows and columns that hold `panels`, at most `columns` abreast."""
+    return -(-panels // columns), min(panels, columns)
 
 
 def style_of(index: int, label: object = "") -> dict[str, Any]:

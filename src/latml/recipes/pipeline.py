@@ -1,0 +1,126 @@
+"""From a recipe's ensemble to its results. A new step is a function of the run, and a line here."""
+
+import platform
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+from latml.analysis.diagnostics import diagnose
+from latml.analysis.estimation import estimate
+from latml.analysis.study import study
+from latml.compute.checkpoints import code_version
+from latml.errors import LatmlError, LatmlWarning
+from latml.physics import cost, ratio
+from latml.recipes import observing, studies
+from latml.recipes.checking import at_key
+from latml.recipes.context import Run, one_stage
+from latml.recipes.quantities import Request, evaluated
+from latml.report.headlines import main_variables, mixes
+from latml.report.results import Results
+from latml.results import combine, independent
+
+Groups = dict[str, xr.Dataset]
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "xarray", "dask", "zarr")
+
+
+def quantities(run: Run) -> Groups:
+    """The physics that the recipe asks for, and its expressions."""
+    recipe, means = run.recipe, run.results.estimate
+    groups: Groups = {}
+    for request in recipe.requests or _unasked(run):
+        groups[request.name] = request(means)
+        if request.kind in ("ratio", "effective_mass"):
+            means = means.assign({request.name: groups[request.name][request.kind]})
+    names: dict[Any, Any] = {**means.coords, **means}
+    names |= {f"{name}.{key}": x for name, group in groups.items() for key, x in group.items()}
+    for name, pair in recipe.constants.items():
+        names[name] = independent(pair, like=means, name=name)
+    for name, expression in recipe.expressions("quantities").items():
+        groups[name] = evaluated(name, expression, names)
+        names[name] = groups[name][name]
+    return groups
+
+
+def _unasked(run: Run) -> list[Request]:
+    """The ratio, where there is one: a gain on a three-point function alone would mislead."""
+    if run.recipe.quantities or "ratio" in run.results.estimate.variables:
+        return []
+    try:
+        ratio(run.results.estimate)
+    except LatmlError:
+        return []
+    return [Request("ratio", "ratio", {})]
+
+
+def publishing(run: Run) -> Groups:
+    """For each derived quantity, its mix of estimators and its costs."""
+    groups, costs = {}, run.recipe.costs
+    for name, group in run.results.physics.items():
+        main = group[main_variables(group)].drop_attrs()
+        if mixes(main):
+            groups[f"{name}/best"] = combine(main)
+        real = {key: x for key, x in main.items() if x.dtype.kind != "c"}
+        with at_key("costs"):
+            shares = {key: cost(x, costs) for key, x in real.items() if costs}
+            for key in list(shares) if mixes(main) else ():
+                mixed = groups[f"{name}/best"][key]
+                shares[f"{key}_combined"] = cost(mixed, costs, reference=real[key])
+        if shares:
+            groups[f"{name}/cost"] = xr.Dataset(shares)
+    return groups
+
+
+def diagnostics(run: Run) -> Groups:
+    """`diagnose` for every estimator that predicts something."""
+    found: Groups = {}
+    if not (run.learners and run.results.estimate["design"].item()):
+        return found
+    with one_stage("diagnosing", len(run.learners)) as update:
+        surveyed = run.call(study, block=1)
+        for number, (name, estimator) in enumerate(run.learners.items()):
+            if any(job.inputs for job in surveyed.jobs(estimator)):
+                path = name if name.isidentifier() and name[0] != "_" else f"estimator-{number}"
+                result = run.call(diagnose, estimator=estimator)
+                found[f"diagnostics/{path}"] = result.assign_attrs(estimator=name)
+            update(number + 1)
+    return found
+
+
+STEPS: list[Callable[[Run], Groups]] = [
+    quantities,
+    publishing,
+    diagnostics,
+    observing.observe,
+    studies.scan,
+    studies.comparison,
+]
+
+
+def analyse(run: Run) -> Results:
+    """Compute all that the recipe asks for."""
+    means = run.call(estimate)
+    results = Results(means, {}, _resolved(run, means))
+    for step in STEPS:
+        results = results.having(step(replace(run, results=results)))
+    return results
+
+
+def _resolved(run: Run, means: xr.Dataset) -> Mapping[str, Any]:
+    """The recipe, and what else it takes to get these numbers again."""
+    recipe, data_hash = run.recipe, means["data_hash"].item()
+    if recipe.provenance.get("data_hash", data_hash) != data_hash:
+        message = "the data differ from those that this recipe recorded in provenance.data_hash"
+        warnings.warn(message, LatmlWarning, stacklevel=2)
+    provenance = {
+        "data_hash": data_hash,
+        "configurations": run.ensemble.sizes["config"],
+        "block": int(means["block"]),
+        "estimators": means["estimator"].values.tolist(),
+        "versions": {"latml": code_version(), "python": platform.python_version()}
+        | {library: version(library) for library in _LIBRARIES},
+    }
+    return recipe.table() | {"provenance": provenance}

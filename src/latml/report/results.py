@@ -1,0 +1,110 @@
+"""All that a run found, and its Zarr store: the estimate at the root, and the rest in groups."""
+
+import os
+import tomllib
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+import xarray as xr
+import zarr
+
+from latml.data.atomic import whole_copy
+from latml.data.store import open_zarr, write_zarr
+from latml.errors import LatmlError, listing
+
+FORMAT_VERSION = 1
+STORE = "results.zarr"
+_FORMAT, _RECIPE, _GROUPS, _ORDER = "latml_results", "recipe", "groups", "latml_order"
+
+
+@dataclass(frozen=True)
+class Results:
+    """An `estimate`, the `groups` computed from it by their paths, and the resolved `recipe`."""
+
+    estimate: xr.Dataset
+    groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, path: str) -> xr.Dataset:
+        if path not in self.groups:
+            raise LatmlError(f"the results have no {path!r}, only {listing(self.groups, 30)}")
+        return self.groups[path]
+
+    def having(self, groups: Mapping[str, xr.Dataset]) -> "Results":
+        """These results and further `groups`, which take the estimate's labels where they share
+        a dimension, as the groups of an `xarray.DataTree` must."""
+        aligned = {
+            path: group.reindex(
+                {dim: index for dim, index in self.estimate.indexes.items() if dim in group.indexes}
+            )
+            for path, group in groups.items()
+        }
+        return replace(self, groups={**self.groups, **aligned})
+
+    @property
+    def physics(self) -> dict[str, xr.Dataset]:
+        """The derived quantities by name. The attribute `kind` says what made each."""
+        return {path: group for path, group in self.groups.items() if "kind" in group.attrs}
+
+    @property
+    def diagnostics(self) -> dict[str, xr.Dataset]:
+        """What `diagnose` says of each estimator that learns."""
+        return {
+            group.attrs["estimator"]: group
+            for path, group in self.groups.items()
+            if path.startswith("diagnostics/")
+        }
+
+    def write(self, store: Path) -> None:
+        """Write a new store, which xarray opens without latml."""
+        marks = {
+            _FORMAT: FORMAT_VERSION,
+            _RECIPE: tomli_w.dumps(self.recipe),
+            _GROUPS: list(self.groups),
+        }
+        for path, group in {None: self.estimate.assign_attrs(marks), **self.groups}.items():
+            write_zarr(group.assign_attrs({_ORDER: list(group.data_vars)}), store, path)
+        with warnings.catch_warnings():
+            # Zarr warns that this is no part of its specification, and xarray if it is missing.
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(store)
+
+
+def open_results(path: str | os.PathLike[str]) -> Results:
+    """Read a results folder, or its `results.zarr`, into memory."""
+    folder = whole_copy(path)
+    store = folder / STORE if (folder / STORE).is_dir() else folder
+    if not (store / "zarr.json").is_file():
+        raise LatmlError(f"there are no results at {path}; `latml run -o` writes them")
+    try:
+        attrs = dict(zarr.open_group(store, mode="r").attrs)
+    except ValueError as error:
+        raise LatmlError(f"the results at {path} are damaged: {error}") from error
+    if _FORMAT not in attrs:
+        raise LatmlError(f"{path} was not written by `latml run`")
+    if attrs[_FORMAT] != FORMAT_VERSION:
+        raise LatmlError(
+            f"the results at {path} have format {attrs[_FORMAT]}, and this latml reads format "
+            f"{FORMAT_VERSION}; upgrade latml"
+        )
+    estimate = _group(store, None)
+    groups = {name: _group(store, name) for name in estimate.attrs.pop(_GROUPS)}
+    del estimate.attrs[_FORMAT]
+    return Results(estimate, groups, tomllib.loads(estimate.attrs.pop(_RECIPE)))
+
+
+def _group(store: Path, path: str | None) -> xr.Dataset:
+    try:
+        group = open_zarr(store, path).load()
+        for name in group.data_vars:
+            array = zarr.open_array(store / (path or "") / str(name), mode="r")
+            # A lost file would read as NaN, which here means "not measured".
+            if array.nchunks_initialized < array.nchunks:
+                raise ValueError(f"a file of {name!r} is missing")
+        return group[[*group.attrs.pop(_ORDER), *group.coords]]
+    except (OSError, ValueError, RuntimeError, KeyError) as error:
+        raise LatmlError(f"the results at {store} are damaged: {error}") from error
