@@ -7,7 +7,6 @@ import typer
 
 from latml.cli.attach import Jobs
 from latml.cli.placement import Nodes, SingleJob, Walltime, placed
-from latml.errors import LatmlError
 
 
 def command(
@@ -19,6 +18,9 @@ def command(
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="The results folder.")
+    ] = None,
+    ensemble: Annotated[
+        Path | None, typer.Option(metavar="STORE", help="Run the recipe on this store.")
     ] = None,
     cluster: Annotated[
         str | None,
@@ -47,16 +49,21 @@ def command(
     from latml.compute.batch.profiles import load_profile
     from latml.compute.batch.shell import words
     from latml.compute.submission import submit
+    from latml.recipes.context import Run
+    from latml.recipes.reading import load
 
     awaited = [job for text in after or [] for job in text.replace(":", ",").split(",")]
-    if not (awaited or source.exists()):
-        raise LatmlError(f"there is no recipe or store at {source}")
     output = check(source, output, overwrite=overwrite).resolve()
+    if not awaited:
+        Run.of(load(source, ensemble=ensemble))  # refuses now what the job would refuse later
     request, workers = placed(
         load_profile(cluster), single_job=single_job, nodes=nodes, walltime=walltime
     )
     size = workers.size(jobs)
-    arguments = ["run", source.absolute(), "-o", output, *(["--overwrite"] * overwrite)]
+    # A shipped recipe's name is no path.
+    arguments = ["run", source.absolute() if source.exists() or source.suffix else source]
+    arguments += ["-o", output, *(["--overwrite"] * overwrite)]
+    arguments += ["--ensemble", ensemble.absolute()] if ensemble else []
     workers = workers.having({"jobs": size.least, "max-jobs": size.most})
     queued = submit(arguments, output, request=request, workers=workers, after=awaited)
     typer.echo(f"queued: job {queued.job}\nresults: {output}\nlog: {queued.log}")

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock
 
 from latml.compute.batch.profiles import Profile
 from latml.compute.batch.queues import BatchQueue
 from latml.compute.batch.shell import last_lines, preamble, python_module, words
-from latml.compute.cluster.folder import home
+from latml.compute.cluster.folder import check_private, home
 from latml.errors import LatmlError
 
 
@@ -47,6 +47,7 @@ def submit(
     folder = job_folder(output)
     # Private, since the job runs what it finds here, and its log may hold the dashboard's token.
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    check_private(folder)
     with FileLock(folder / ".lock"):
         if (folder / "job.json").exists():
             last = status(output)
@@ -57,6 +58,7 @@ def submit(
         command = python_module(request, "latml", *arguments, "--cluster", cluster)
         outcome = words(log.with_suffix(".exit"))
         lines = [
+            f"rm -f {outcome}",  # of an attempt that the batch system has requeued
             *preamble(request),
             words("export", f"LATML_HOME={home()}"),
             # The shell must outlast a cancelled run, which has its workers' jobs to cancel.
@@ -83,7 +85,7 @@ def status(output: Path) -> Status:
     record = _record(output)
     job, log = record["id"], job_folder(output) / record["log"]
     state = None
-    if not _exit_code(log):
+    if _exit_code(log) != "0":
         state = BatchQueue(Profile(**record["profile"])).states().get(job)
         if state and state.phase != "ended":
             return Status(state.phase, job, log, state.detail)
@@ -112,8 +114,9 @@ def _taken(log: Path) -> bool:
     return log.with_suffix(".sh").exists()
 
 
-def _record(output: Path) -> dict:
+def _record(output: Path) -> dict[str, Any]:
     try:
+        check_private(job_folder(output))
         return json.loads((job_folder(output) / "job.json").read_text())
     except FileNotFoundError:
         raise LatmlError(f"no job was submitted for the results folder {output}") from None

@@ -22,6 +22,15 @@ def home() -> Path:
     return Path(os.environ.get("LATML_HOME") or "~/.latml").expanduser().absolute()
 
 
+def check_private(folder: Path) -> None:
+    """Refuse a folder whose files someone else could read or have planted."""
+    status = folder.stat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise LatmlError(
+            f"{folder} holds secrets and job scripts, so it must be yours alone (mode 700)"
+        )
+
+
 @dataclass(frozen=True)
 class ClusterFolder:
     """Holds the JSON records `settings`, `contact`, `jobs`, `scheduler-job` and `ended`."""
@@ -50,7 +59,7 @@ class ClusterFolder:
         if len(found) != 1:
             problem = "name a cluster" if name is None else f"no cluster is called {name!r}"
             raise LatmlError(f"{problem}; there are: {listing(each.name for each in folders)}")
-        found[0].check_private()
+        check_private(found[0].path)
         return found[0]
 
     @property
@@ -72,7 +81,7 @@ class ClusterFolder:
             parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.mkdir(mode=0o700)
         try:
-            self.check_private()
+            check_private(self.path)
             fresh = Security.temporary()
             self.write_text(self.credentials.name, fresh.tls_client_key + fresh.tls_client_cert)
             settings = {"profile": asdict(profile), "size": asdict(size), "created": time.time()}
@@ -80,14 +89,6 @@ class ClusterFolder:
         except BaseException:
             self.remove()
             raise
-
-    def check_private(self) -> None:
-        """Refuse a folder whose credentials someone else could read or have planted."""
-        status = self.path.stat()
-        if status.st_uid != os.getuid() or status.st_mode & 0o077:
-            raise LatmlError(
-                f"{self.path} holds a cluster's credentials, so it must be yours alone (mode 700)"
-            )
 
     def security(self) -> Security:
         """TLS in which both ends must show the cluster's certificate."""
