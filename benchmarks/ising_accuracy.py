@@ -22,7 +22,7 @@ AT_EQUAL_TIME = {"m1": 0.15, "m3": 0.10, "m4": 0.10, "chi": 0.35, "binder": 0.07
 
 
 def one_run(shape, temperatures, h, **options):
-    """(statistic, estimator, temperature, name), and the paper's baseline G₂ − ⟨f₁⟩² as `G2`."""
+    """(statistic, estimator, temperature, name), with the paper's G₂ − ⟨f₁⟩² as `baseline`."""
     est = ising.observables(ising.simulate(shape, temperatures, h, **options))
     est["baseline"] = est.G2 - est.m1.sel(estimator="plain", drop=True) ** 2
     return latml.summary(est[[*NAMES, "baseline"]].reset_coords(drop=True)).to_dataarray("name")
@@ -56,6 +56,7 @@ def agreement(label, deviations, errors):
     over = ["name", "temperature"]
     columns = {
         "largest |bias| / s.e.": abs(pulls).max(over),
+        "on": pulls["name"][abs(pulls).argmax(over)["name"]],
         "largest |bias| / rms": (abs(deviations.mean("run")) / rms(deviations)).max(over),
         "least coverage": covered.min(over),
         "most": covered.max(over),

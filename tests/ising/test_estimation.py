@@ -7,6 +7,8 @@ import latml
 from latml import LatmlError, LatmlWarning
 from latml.ising import exact, observables, simulate
 from latml.ising.controls import controlled
+from latml.ising.estimators import Blocks
+from latml.stats.resampling import Chains, Resampling
 
 NAMES = ["m1", "m2", "m3", "m4", "chi", "binder"]
 
@@ -137,3 +139,11 @@ def test_what_is_no_whole_ising_ensemble_is_refused(ensemble):
     ):
         with pytest.raises(LatmlError, match=message):
             observables(broken)
+
+
+def test_a_ratio_to_rare_closed_states_is_not_biased():
+    rng = np.random.default_rng(0)
+    counts = {"pair0": rng.poisson(0.15, (128, 4000)) / 0.15, "pair4": np.ones((128, 4000))}
+    data = xr.Dataset({name: (("config", "temperature"), each) for name, each in counts.items()})
+    ratios = Blocks(data, Resampling(Chains.single(128), 1, 2, 0)).per_closed_pair("pair4")[0]
+    assert abs(ratios.mean() - 1) < 4 * ratios.std() / np.sqrt(4000)

@@ -34,9 +34,14 @@ class Blocks:
         return self.resample(self.data[name].values)
 
     def per_closed_pair(self, name: str) -> xr.DataArray:
-        """A two-worm count over that of doubly closed states: a ratio of totals."""
+        """A two-worm count over that of doubly closed states: a ratio of totals.
+
+        Those states are rare, so Beale's form is used, which has no bias of order 1 / blocks.
+        """
+        x, y = self.data["pair0"].values, self.data[name].values
+        cov, var = (((x - x.mean(axis=0)) * z).mean(axis=0) / (len(x) - 1) for z in (y, x))
         closed = self.mean("pair0")
-        return self.mean(name) / closed.where(closed > 0)
+        return (self.mean(name) * closed + cov) / (closed**2 + var).where(closed > 0)
 
 
 def plain(blocks: Blocks) -> list[xr.DataArray]:
