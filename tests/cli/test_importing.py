@@ -165,3 +165,13 @@ def test_import_and_append_run_on_the_current_cluster():
         run("latml import d.txt --dims config,t -o s.zarr --append --same-order")
     assert {"reading", "writing"} <= {str(task["key"]).split("-")[0] for task in stream.data}
     assert_array_equal(latml.open_ensemble("s.zarr").to_dataarray(), values)
+
+
+@pytest.mark.slow
+def test_etas_ds_goes_from_import_to_report_in_two_commands(documented):
+    documented("etas_Ds", "etas.zarr")
+    run(re.search(r"^latml run .*", PAGE, re.MULTILINE)[0])
+    assert "3ptT16" in Path("results/report.html").read_text(encoding="utf-8")
+    run("latml export results -o summary.csv")
+    row = re.search(r'"3ptT16","direct",8,"",([^,]+)', Path("summary.csv").read_text())
+    assert float(row[1]) == pytest.approx(8.8437792e-08, rel=1e-8, abs=0)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
-from latml import LatmlError
+from latml import LatmlError, read
 from latml.cli import build_app
 from latml.data.store import write_zarr
 
@@ -81,3 +81,15 @@ def test_bad_requests_are_refused(export):
     with pytest.raises(LatmlError, match="not a results folder"):
         export("b.csv", folder="nothing")
     assert "twice" not in export("a.csv", "--overwrite", "--var", "estimates").read_text()
+
+
+def test_the_estimate_comes_with_its_best_mix_and_is_not_taken_for_measurements(
+    est, tmp_path, export
+):
+    est = est.assign_coords(estimator=["crossfit", "labeled"]).drop_vars("biased")
+    write_zarr(est, tmp_path / "run" / "results.zarr")
+    found = json.loads(export("a.json", "--var", "c", folder="run").read_text())["quantities"]
+    assert list(found) == ["c", "combined/c"]
+    assert found["combined/c"][0]["error"] < min(found["c"][0]["error"], found["c"][6]["error"])
+    with pytest.raises(LatmlError, match="results, not measurements"):
+        read(tmp_path / "run")

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from latml.data.store import open_zarr
 from latml.errors import LatmlError, listing
 from latml.export.replicas import write_hdf5
 from latml.export.tables import Quantities, write_csv, write_json, write_latex
+from latml.results import combine
 
 WRITERS = {".csv": write_csv, ".json": write_json, ".tex": write_latex, ".h5": write_hdf5}
 
@@ -37,6 +39,11 @@ def quantities_in(results: str | os.PathLike[str], names: Sequence[str] = ()) ->
     }
     if not found:
         raise LatmlError(f"{results} holds no estimates; `latml run STORE -o DIR` writes them")
+    for name, x in list(found.items()):
+        # The folder holds the mix for derived quantities only, and not every run has one.
+        if "/" not in name:
+            with suppress(LatmlError):
+                found.setdefault(f"combined/{name}", combine(x))
     chosen = {} if names else found
     for name in names:
         fitting = [key for key in found if f"/{name}/" in f"/{key}/" or fnmatchcase(key, name)]

@@ -96,7 +96,7 @@ def _check_agreement(entry: Entry, dim: str, label: str, own: Found | None, size
 def _fitted(labels: Any, dim: str, sizes: dict[str, int]) -> Labels | None:
     """`labels`, if there are as many as the dimension needs, or as many for each configuration."""
     size, rows = sizes.get(dim, 1), sizes.get("config", 1)
-    shape = getattr(labels, "shape", ())
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
     if dim == "source" and shape != (rows, size) and shape[:-1] in ((size,), (rows, size)):
         # A position's coordinates make one label.
         labels = ["_".join(map(str, each)) for each in labels.reshape(-1, shape[-1])]

@@ -41,6 +41,8 @@ def zarr_entries(request: Request) -> Iterator[Entry]:
     folder = Path(request.file.path)
     if is_store(folder):
         return store_entries(folder)
+    if folder.name == "results.zarr" or (folder / "results.zarr").is_dir():
+        raise LatmlError("these are results, not measurements; see `latml report` and `export`")
     if not (folder / "zarr.json").exists() and not (folder / ".zgroup").exists():
         raise LatmlError(f"this is a folder; name its files, as in '{request.file.shown}/*.h5'")
     return dataset_entries(partial(open_zarr, folder))
