@@ -124,8 +124,9 @@ def print_summary(results: "Results") -> None:
     for table in shown:
         typer.echo(f"\n{table}")
     found = [item for item in items(results, flags.flags) if isinstance(item, Flag)]
-    for group in filter(None, (items(results, verdicts.verdicts), found)):
-        typer.echo("\n" + "\n".join(map(str, group)))
+    typer.echo("\n" + "\n".join(map(str, items(results, verdicts.verdicts))))
+    for flag in found:
+        typer.echo(f"flag: {flag}")
 
 
 def _folder(source: Path, output: Path | None, overwrite: bool) -> Path:

@@ -130,6 +130,22 @@ class Run:
         for request in recipe.requests:
             request.check(variables)
             variables += [request.name] * (request.kind in ("ratio", "effective_mass"))
+        raw = [*map(str, ensemble.variables)]
+        usable = [
+            *raw,
+            *recipe.derived,
+            *recipe.constants,
+            *(each.name for each in recipe.requests),
+        ]
+        for key, there in (("derived", raw), ("quantities", usable)):
+            for label, expression in recipe.expressions(key).items():
+                for name in sorted(expression.names):
+                    known(
+                        name,
+                        [each.partition(".")[0] for each in there],
+                        f"{key}.{label}: there is no {name!r}",
+                    )
+                usable.append(label)
         for key, name in recipe.result_names():
             if name in ensemble.variables:
                 raise LatmlError(f"{key}: the ensemble has {name!r} already; give it another name")
@@ -143,6 +159,6 @@ class Run:
             total = ensemble.sizes["config"] if size.total is None else size.total
             if not (size.train or 0) < size.labeled < total <= ensemble.sizes["config"]:
                 raise LatmlError(
-                    f"scan.sizes[{number}] needs train < labeled < total ≤ {ensemble.sizes['config']}, "
-                    "the number of configurations"
+                    f"scan.sizes[{number}] needs train < labeled < total ≤ "
+                    f"{ensemble.sizes['config']}, the number of configurations"
                 )

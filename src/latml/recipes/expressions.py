@@ -59,9 +59,24 @@ class Expression:
             reason = error.args[0] if error.args else error
             raise LatmlError(f"{self.key}: cannot evaluate {self.text!r}: {reason}") from error
 
+    @property
+    def names(self) -> set[str]:
+        """The names that it refers to; of `charges.g`, the first."""
+        found = set()
+        for node in ast.walk(self._tree()):
+            match node:
+                case ast.Call(ast.Name("var"), [ast.Constant(str(name))]):
+                    found.add(name.partition(".")[0])
+                case ast.Name(name) if name not in (*_FUNCTIONS, "var"):
+                    found.add(name)
+        return found
+
+    def _tree(self) -> ast.expr:
+        return ast.parse(" ".join(self.text.split()), mode="eval").body
+
     def _term(self) -> Term:
         try:
-            return _read(ast.parse(" ".join(self.text.split()), mode="eval").body)
+            return _read(self._tree())
         except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else error
             raise LatmlError(f"{self.key}: cannot read {self.text!r}: {reason}") from error

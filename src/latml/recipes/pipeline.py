@@ -4,6 +4,7 @@ import platform
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -15,12 +16,13 @@ from latml.analysis.study import study
 from latml.compute.checkpoints import code_version
 from latml.errors import LatmlError, LatmlWarning
 from latml.physics import cost, ratio
-from latml.recipes import observing, studies
+from latml.recipes import observing, planning, studies
 from latml.recipes.checking import at_key
 from latml.recipes.context import Run, one_stage
 from latml.recipes.quantities import Request, evaluated
 from latml.report.headlines import main_variables, mixes
 from latml.report.results import Results
+from latml.report.verdicts import unit_costs
 from latml.results import combine, independent
 
 Groups = dict[str, xr.Dataset]
@@ -58,7 +60,7 @@ def _unasked(run: Run) -> list[Request]:
 
 def publishing(run: Run) -> Groups:
     """For each derived quantity, its mix of estimators and its costs."""
-    groups, costs = {}, run.recipe.costs
+    groups, costs = {}, unit_costs(run.results)
     for name, group in run.results.physics.items():
         main = group[main_variables(group)].drop_attrs()
         if mixes(main):
@@ -97,6 +99,7 @@ STEPS: list[Callable[[Run], Groups]] = [
     observing.observe,
     studies.scan,
     studies.comparison,
+    partial(planning.step, derive=quantities),
 ]
 
 

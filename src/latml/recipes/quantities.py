@@ -46,7 +46,9 @@ class Request:
         """Refuse names that the estimate will not have, before it is computed."""
         defaults = FUNCTIONS[self.kind].__kwdefaults__ or {}
         given = {**defaults, **self.options}
-        named = [(key, given[key]) for key in ("two_point", "three_point") if key in given]
+        named: list[tuple[str, str]] = [
+            (key, given[key]) for key in ("two_point", "three_point") if key in given
+        ]
         named += [("operators", name) for name in (given.get("operators") or {}).values()]
         for key, name in named + [("models", name) for name in given.get("models", ())]:
             known(name, variables, f"{self.kind}.{key}: there is no variable {name!r}")

@@ -19,7 +19,7 @@ from latml.results.coordinates import BOOKKEEPING
 Tables = dict[str, Any] | list[dict[str, Any]]
 EXAMPLE = "example"
 # Groups of results.zarr that are no derived quantity.
-RESERVED = ("diagnostics", "history", "correlations", "scan", "comparison")
+RESERVED = ("diagnostics", "history", "correlations", "scan", "comparison", "plan")
 _IN_GROUPS = ("best", "cost", "estimator", "replica", "biased", "warnings", *BOOKKEEPING)
 
 
@@ -62,6 +62,19 @@ class Report:
 
 
 @dataclass(frozen=True)
+class Planning:
+    """The options of `plan`. `quantities` names those of the recipe's that matter."""
+
+    budget: float | None = None
+    error: float | dict[str, float] | None = None
+    config_cost: float = 0.0
+    quantities: list[str] | None = None
+    inputs: Cells | None = None
+    max_configs: int | None = None
+    max_sources: int | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
     """A checked recipe. `load` and `parse` make one."""
 
@@ -88,6 +101,7 @@ class Recipe:
     constants: dict[str, list[float]] = field(default_factory=dict)
     quantities: dict[str, str] = field(default_factory=dict)
     costs: dict[str, float | dict[str, float | dict[str, float]]] = field(default_factory=dict)
+    plan: Planning = field(default_factory=Planning)
     scan: Scan | None = None
     comparison: Comparison | None = None
     report: Report = field(default_factory=Report)

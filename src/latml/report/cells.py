@@ -40,7 +40,7 @@ def cells_in(
 ) -> list[Cell]:
     """The first `most` cells of an estimate at the largest τ and t = τ/2, or `at` other labels.
 
-    Without τ, t lies a third of the way along. Of a complex cell the more significant part is taken.
+    Without τ, t lies a third of the way along. A complex cell gives its more significant part.
 
     >>> import latml
     >>> cells_in(latml.estimate(latml.synthetic()).c3pt, {"tau": 8})[0].label()
@@ -50,7 +50,8 @@ def cells_in(
     live = live if among is None else live & among.reset_coords(drop=True)
     if not live.any():
         return []
-    order, fixed = [str(dim) for dim in live.dims], {}
+    order = [str(dim) for dim in live.dims]
+    fixed: dict[Any, Any] = {}
     for dim in dict.fromkeys(dim for dim in ("tau", "t", *at) if dim in order):
         labels = live[dim].values[live.any(set(live.dims) - {dim}).values].tolist()
         fixed[dim] = at[dim] if at.get(dim) in labels else _usual(dim, labels, fixed.get("tau"))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,10 @@ def _ratio_grid(ratios: xr.DataArray, cells: list[Cell], fitted: xr.Dataset | No
                 title = f"{name}: {written(fit['g'])}"
                 for index, tau in enumerate(taus if "g01" in fit else ()):
                     t = np.linspace(1, tau - 1, 25)
-                    curve = charge_curve(central(fit.reset_coords(drop=True)), [tau], t)
+                    curve = charge_curve(fit.isel(replica=0).reset_coords(drop=True), [tau], t)
                     ax.plot(t - tau / 2, curve.values.ravel(), color=style_of(index)["color"])
-            ax.set(title=title, xlabel="t − τ/2", ylabel=cell.label(("tau", "t")))
+            where = replace(cell, name="C3/C2").label(("tau", "t"))
+            ax.set(title=title, xlabel="t − τ/2", ylabel=where)
             ax.label_outer()
         figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=8)
     return figure
@@ -79,12 +81,14 @@ def _charges(results: Results, name: str, options: dict[str, Any]) -> Iterator[F
     group = results[name]
     named = {key: options[key] for key in ("two_point", "three_point", "part") if key in options}
     if cells := cells_in(group["g"], labels_asked(results)):
+        ratios = ratio(results.estimate, **named)
+        ratios = ratios.sel(tau=sorted(set(options.get("taus", ratios["tau"].values))))
         lines = ", the two-state fit as in the paper's Figure 3," if "g01" in group else ""
         yield Figure(
             name,
             f"The ratio C3/C2 by each estimator{lines} and the bare charge as a grey band. "
             f"Fitted: {group['window'].item()}.",
-            _ratio_grid(ratio(results.estimate, **named), cells, group),
+            _ratio_grid(ratios, cells, group),
         )
 
 
@@ -104,7 +108,10 @@ def against_t(x: xr.DataArray, cells: list[Cell], plateau: xr.DataArray | None =
             for index, name in enumerate(names):
                 points(ax, rows.sel(estimator=name), index, name, 0.12 * (index - len(names) // 2))
                 if plateau is not None:
-                    _band(ax, cell.of(plateau).sel(estimator=name), style_of(index)["color"])
+                    level, color = cell.of(plateau).sel(estimator=name), style_of(index)["color"]
+                    ax.axhline(central(level).item(), color=color, linewidth=0.7)
+                    if name == leader(x):
+                        _band(ax, level, color)
             _frame(ax, rows.sel(estimator=leader(x)))
             ax.set(xlabel="t", ylabel=cell.label(["t"]))
         figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
@@ -116,8 +123,9 @@ def _phases(results: Results, name: str, options: dict[str, Any]) -> Iterator[Fi
     if cells := cells_in(group["alpha_t"], labels_asked(results)):
         yield Figure(
             name,
-            "The CP-violating phase against t, with each estimator's plateau as a band (the "
-            f"paper's Figure 5). Fitted: {group['window'].item()}.",
+            "The CP-violating phase against t, with each estimator's plateau as a line and the error "
+            f"of {leader(group)} as a band (the paper's Figure 5). Noisy points may lie outside. "
+            f"Fitted: {group['window'].item()}.",
             against_t(group["alpha_t"], cells, group["alpha"]),
         )
 

@@ -33,12 +33,14 @@ def drawing(
 ) -> Iterator[tuple["matplotlib.figure.Figure", Any]]:
     """A figure and its (rows, columns) array of axes, each `panel` inches in size.
 
-    Draw inside the block; panels left empty are hidden. `sharing` is `sharex` and `sharey` of `Figure.subplots`.
+    Draw inside the block; panels left empty are hidden. `sharing` is `sharex` and `sharey` of
+    `Figure.subplots`.
 
     >>> with drawing(1, 2) as (figure, axes):
     ...     _ = axes[0, 0].set_title("$ stays a dollar sign $")
     """
-    from matplotlib import cycler, rc_context
+    from cycler import cycler
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogFormatter, MaxNLocator
 

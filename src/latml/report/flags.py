@@ -9,12 +9,15 @@ import xarray as xr
 from latml.data.ensemble import chains
 from latml.errors import listing
 from latml.physics import fit_flags
+from latml.report.headlines import headlines, quoted
 from latml.report.page import Flag, Item
 from latml.report.results import Results
+from latml.report.verdicts import unit_costs
 from latml.stats.autocorrelation import tau_int
 from latml.stats.resampling import Chains
 
 _DOMINANT, _SIGMAS, _LENGTH, _FEW = 0.1, 4, 200, 20
+_STRAY = 1.6
 
 
 def flags(results: Results) -> list[Item]:
@@ -28,6 +31,7 @@ def flags(results: Results) -> list[Item]:
         for name, group in results.physics.items()
         for text in fit_flags(group)
     ]
+    found += _stray_replicas(results)
     return found or [
         "None: no configuration dominates an error, the labels look like the rest, no fit is "
         "poor, and the chain is long enough for its autocorrelation."
@@ -39,6 +43,8 @@ def _of_estimate(results: Results) -> Iterator[Flag]:
     yield from (Flag("Warning", line) for line in estimate["warnings"].item().splitlines())
     if "no_baseline" in estimate.coords:
         yield Flag("No common labels", f"Nothing is combined: {estimate['no_baseline'].item()}.")
+    if results.recipe.get("costs") and not unit_costs(results):
+        yield Flag("No costs", "They need the estimator labeled, or direct on data without gaps.")
     if results.recipe.get("trust_labels"):
         yield Flag("Labels taken on trust", "The recipe turns off the check of the labels.")
     if biased := estimate["estimator"].values[estimate["biased"].values].tolist():
@@ -53,6 +59,22 @@ def _of_estimate(results: Results) -> Iterator[Flag]:
         )
 
 
+def _stray_replicas(results: Results) -> Iterator[Flag]:
+    wide = []
+    for headline in headlines(results):
+        replicas = pd.Series(quoted(headline.x)[1].values[1:]).dropna()
+        core = (replicas.quantile(0.8413) - replicas.quantile(0.1587)) / 2
+        if len(replicas) >= 50 and core > 1e-13 * replicas.abs().max():
+            if (factor := (replicas / core).std()) > _STRAY:
+                wide.append(f"{headline.label} ({factor:.1f} times)")
+    if wide:
+        yield Flag(
+            "A few replicas set the error",
+            f"It is wider than the central 68 % of the replicas for {listing(wide)}. The data have "
+            "heavy tails, or a fit has a second minimum.",
+        )
+
+
 def _dominant(history: xr.Dataset) -> Iterator[Flag]:
     for name, share in history["variance_share"].to_pandas().items():
         large = share[share > _DOMINANT].nlargest(6)
@@ -60,9 +82,9 @@ def _dominant(history: xr.Dataset) -> Iterator[Flag]:
             named = listing(f"{config} ({part:.0%})" for config, part in large.items())
             yield Flag(
                 f"Configurations dominate the error of {name}",
-                f"Single configurations carry up to this much of a cell's variance: {named}. With such "
-                "tails an error is itself uncertain. Look at them; leaving them out would bias the "
-                "result unless they are faulty.",
+                f"Single configurations carry up to this much of a cell's variance: {named}. "
+                "With such tails an error is itself uncertain. Look at them; leaving them out "
+                "would bias the result unless they are faulty.",
             )
 
 
@@ -103,6 +125,7 @@ def _short_chains(history: xr.Dataset) -> Iterator[Flag]:
         tau, length = short.loc[cell]
         yield Flag(
             "The chain is short for its autocorrelation",
-            f"{cell} has τ_int = {tau:.1f}, so its {length:.0f} configurations are {length / tau:.0f} "
-            f"τ_int. Errors are calibrated from {_LENGTH} τ_int on, and may here be too small.",
+            f"{cell} has τ_int = {tau:.1f}, so its {length:.0f} configurations are "
+            f"{length / tau:.0f} τ_int. Errors are calibrated from {_LENGTH} τ_int on, and may here "
+            "be too small.",
         )

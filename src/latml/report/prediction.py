@@ -116,8 +116,9 @@ def distribution_figure(results: Results) -> Iterator[Figure]:
     three_point = any("tau" in cell.where for cell in target_cells(results))
     yield Figure(
         "distributions",
-        f"The measurements and the out-of-sample prediction errors of {history.attrs['estimator']}, "
-        "averaged over each configuration's sources; the outermost bins hold all beyond them"
+        f"The measurements and the out-of-sample prediction errors of "
+        f"{history.attrs['estimator']}, averaged over each configuration's sources; the outermost "
+        "bins hold all beyond them"
         + (f" (the paper's Figure {2 if three_point else 4})." if three_point or phases else "."),
         figure,
     )

@@ -66,7 +66,7 @@ class Results:
             _RECIPE: tomli_w.dumps(self.recipe),
             _GROUPS: list(self.groups),
         }
-        for path, group in {None: self.estimate.assign_attrs(marks), **self.groups}.items():
+        for path, group in [(None, self.estimate.assign_attrs(marks)), *self.groups.items()]:
             write_zarr(group.assign_attrs({_ORDER: list(group.data_vars)}), store, path)
         with warnings.catch_warnings():
             # Zarr warns that this is no part of its specification, and xarray if it is missing.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from latml.errors import LatmlWarning
-from latml.report import curves, flags, overview, prediction, studies, tables, verdicts
+from latml.report import curves, flags, overview, planning, prediction, studies, tables, verdicts
 from latml.report.page import Figure, Item, Page, Section
 from latml.report.results import Results
 
@@ -32,6 +32,7 @@ SECTIONS: dict[str, Sequence[Part]] = {
         prediction.quality_tables,
     ),
     "Sample sizes and models": (studies.scan_tables, studies.comparison_figure),
+    "What to measure": (planning.plan_items,),
     "Data": (overview.design, tables.mean_table, overview.history_figure),
     "Recipe": (overview.provenance,),
 }

@@ -9,7 +9,7 @@ from latml.report.cells import Cell, central, other_cells, target_cells, written
 from latml.report.headlines import COMBINED, cells_of_group, leader, mixes, quoted
 from latml.report.page import Table
 from latml.report.results import Results
-from latml.report.verdicts import costs_of
+from latml.report.verdicts import costs_of, unit_costs
 from latml.results import format_value
 
 _CAPTIONS = {
@@ -127,7 +127,7 @@ def quantity_table(results: Results, name: str) -> Table:
         for key in ("method", "window", "priors")
         if key in group.coords and group[key].item()
     ]
-    if results.recipe.get("costs"):
+    if unit_costs(results):
         notes.insert(0, "Percentages are the cost at equal error, against measuring everything.")
     notes.append(f"All of it is in the group {name} of results.zarr.")
     caption = _CAPTIONS[group.attrs["kind"]]

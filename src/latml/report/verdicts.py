@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import xarray as xr
 
@@ -36,8 +36,8 @@ def verdicts(results: Results) -> Iterator[Item]:
         yield f"Each value is that of the estimator {leader(estimate)}."
     if learns(estimate) and _reads_hidden_targets(results):
         yield (
-            f"{leader(estimate)} has part of the targets among its inputs, measured everywhere. Its "
-            "gain is partly the work of those measurements, so compare costs."
+            f"{leader(estimate)} has part of the targets among its inputs, measured everywhere. "
+            "Its gain is partly the work of those measurements, so compare costs."
         )
     if learns(estimate) and not results.physics:
         yield (
@@ -75,9 +75,20 @@ def verdict(results: Results, headline: Headline) -> Verdict:
     return Verdict(headline.label, written(best), text, tone)
 
 
+def unit_costs(results: Results) -> dict[str, Any]:
+    """The recipe's costs, unless no estimator tells what error measuring everything would have."""
+    kinds = results.estimate["kind"].values.tolist()
+    whole = "labeled" in results.recipe or not results.estimate["design"].item()
+    return (
+        results.recipe.get("costs", {})
+        if "labeled" in kinds or ("direct" in kinds and whole)
+        else {}
+    )
+
+
 def costs_of(results: Results, x: xr.DataArray) -> dict[str, float]:
     """Per estimator, the cost of one number; nothing if the recipe gives no unit costs."""
-    if not (costs := results.recipe.get("costs")):
+    if not (costs := unit_costs(results)):
         return {}
     shares = cost(x, costs).where(~x["biased"]).to_series().to_dict()
     if mixes(x):
@@ -113,8 +124,11 @@ def _judged(x: xr.DataArray, best: xr.DataArray, hidden: bool) -> tuple[str, Ton
     )
     # Two variances from this few samples differ by about so much by chance.
     margin = 1 + max(0.1, 2 / math.sqrt(min(float(best["dof"]), x.sizes["replica"] - 1)))
+    over = f"over {who}, {value}."
+    if kinds[rival] != "labeled" and gains.get("labeled", 0) >= margin:
+        over += f" Over the labeled data alone the factor would be {gains['labeled']:.1f}."
     if gain >= margin:
-        return f"Prediction gained a factor {gain:.1f} in variance over {who}, {value}.", "good"
+        return f"Prediction gained a factor {gain:.1f} in variance {over}", "good"
     if gain <= 1 / margin:
         return f"Prediction gained nothing, and {rival} is more precise: quote {value}.", "bad"
-    return f"Prediction gained nothing beyond chance over {who}, {value}.", "neutral"
+    return f"Prediction gained nothing beyond chance {over}", "neutral"

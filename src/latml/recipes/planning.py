@@ -1,0 +1,96 @@
+"""The plan for a recipe: its costs, its quantities, and its ensemble as the pilot."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, replace
+
+import xarray as xr
+
+from latml.data.selection import cells_of
+from latml.errors import LatmlError, listing
+from latml.physics.costs import prices
+from latml.planning import Plan, plan
+from latml.recipes.context import Run
+from latml.recipes.selections import selection
+from latml.report.cells import Cell, other_cells, target_cells
+from latml.report.headlines import cells_of_group, headlines
+from latml.report.results import Results
+
+Derive = Callable[[Run], dict[str, xr.Dataset]]
+
+
+def plan_of(run: Run, derive: Derive) -> Plan:
+    """Plan for the quantities of `run.results`, which `derive` computes from an estimate."""
+    if run.recipe.weights is not None:
+        raise LatmlError("plans do not allow for reweighting")
+    options, cells = asdict(run.recipe.plan), _cells(run.results, run.recipe.plan.quantities)
+    del options["quantities"]
+    options["inputs"] = selection(options["inputs"], "plan.inputs")
+    if options["budget"] is None and options["error"] is None:
+        options["budget"] = _direct_cost(run)
+
+    def quantities(estimate: xr.Dataset) -> dict[str, xr.DataArray]:
+        groups = (
+            derive(replace(run, results=Results(estimate)))
+            if any(name for name, _ in cells.values())
+            else {}
+        )
+        return {
+            label: cell.of((groups[name] if name else estimate)[cell.name])
+            for label, (name, cell) in cells.items()
+        }
+
+    # As for `cost`, an input without a price is free.
+    costs = (
+        dict.fromkeys(cells_of(run.ensemble, run.arguments["inputs"] or ()), 0) | run.recipe.costs
+    )
+    return plan(run.ensemble, costs, quantities, seed=run.recipe.seed, **options)
+
+
+def step(run: Run, derive: Derive) -> dict[str, xr.Dataset]:
+    """The group `plan` of a run that has costs. If there can be none, it says why."""
+    if not run.recipe.costs:
+        return {}
+    try:
+        found = plan_of(run, derive)
+    except LatmlError as error:
+        return {"plan": xr.Dataset(attrs={"verdict": f"No plan: {error}."})}
+    texts = {"verdict": found.verdict, "steps": found.steps(), "notes": " ".join(found.notes)}
+    return {"plan": found.table.assign_attrs(texts)}
+
+
+def _cells(results: Results, wanted: list[str] | None) -> dict[str, tuple[str, Cell]]:
+    """By label, the group and cell of each quantity; by default the report's final ones."""
+    groups = results.physics
+    cells = {c.label(): (name, c) for name in groups for c in cells_of_group(results, name)}
+    cells = cells or {c.label(): ("", c) for c in target_cells(results) or other_cells(results)}
+    if wanted is None:
+        shown = {each.label.split(": ")[-1] for each in headlines(results)}
+        steps = [
+            name
+            for name, group in groups.items()
+            if group.attrs["kind"] in ("ratio", "effective_mass")
+        ]
+        final = {
+            label: pair for label, pair in cells.items() if label in shown and pair[0] not in steps
+        }
+        return final or cells
+    chosen = {}
+    for key in wanted:
+        found = {
+            label: (name, c) for label, (name, c) in cells.items() if key in (label, name, c.name)
+        }
+        if not found:
+            raise LatmlError(f"plan.quantities: {key!r} is none of {listing(cells, 20)}")
+        chosen |= found
+    return chosen
+
+
+def _direct_cost(run: Run) -> float:
+    """What it costs to measure everything on an ensemble of this size."""
+    usage = json.loads(run.results.estimate["usage"].values[0])
+    paid = prices(run.recipe.costs, {name: own["by"] for name, own in usage.items()})
+    per_config = sum(
+        price.amount * run.ensemble[price.name].sizes.get("source", 1) for price in paid
+    )
+    return run.ensemble.sizes["config"] * (per_config + run.recipe.plan.config_cost)
