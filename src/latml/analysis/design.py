@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from latml.data.ensemble import GREEK, ROW_DIMS, as_ensemble
-from latml.data.rowsets import RowSet, as_mask, as_set
+from latml.data.rowsets import RowSet, as_mask, as_set, evenly_spaced
 from latml.data.table import Field, Table
 from latml.errors import LatmlError, listing
 from latml.stats.resampling import Chains
@@ -147,9 +147,7 @@ def _labels(
 def _evenly_spaced(share: float, rows: RowSet, design: Design) -> RowSet:
     """A share of the configurations that have `rows`, evenly spaced through the chains."""
     mask = design.mask(rows)
-    present = mask.any(axis=1)
-    reached = np.floor(np.r_[0, np.cumsum(present)] * share + 0.5 + 1e-9)
-    return as_set(mask & (np.diff(reached) > 0)[:, None])
+    return as_set(mask & evenly_spaced(mask.max(axis=1), share)[:, None])
 
 
 def _aligned(labeled: Any, field: Field, ensemble: xr.Dataset) -> xr.Variable:

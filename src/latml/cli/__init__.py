@@ -3,7 +3,6 @@
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -45,8 +44,6 @@ def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name, module_name in COMMANDS.items():
-        if find_spec(f"latml.cli.{module_name}") is None:
-            continue
         module = import_module(f"latml.cli.{module_name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)

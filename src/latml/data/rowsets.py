@@ -22,3 +22,12 @@ def as_mask(rows: RowSet, grid: tuple[int, int]) -> np.ndarray:
     size = math.prod(grid)
     packed = np.frombuffer(rows.to_bytes((size + 7) // 8, "little"), dtype=np.uint8)
     return np.unpackbits(packed, count=size, bitorder="little").view(bool).reshape(grid)
+
+
+def evenly_spaced(present: np.ndarray, share: float) -> np.ndarray:
+    """A `share` of the true entries of `present`, spread as evenly as whole numbers allow.
+
+    >>> evenly_spaced(np.ones(10, dtype=bool), 0.3).nonzero()[0]
+    array([1, 4, 8])
+    """
+    return np.diff(np.floor(np.r_[0, np.cumsum(present)] * share + 0.5 + 1e-9)) > 0

@@ -13,6 +13,7 @@ from typing import Any
 
 import xarray as xr
 
+from latml.data.spreadsheets import inert
 from latml.results import format_value, summary
 
 Quantities = Mapping[str, xr.DataArray]
@@ -53,12 +54,12 @@ def write_csv(quantities: Quantities, path: Path) -> None:
     heads = [f"{dim} label" if dim in ("quantity", *fixed) else dim for dim in dims]
     with path.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_inert, ["quantity", *heads, *fixed]))
+        writer.writerow(map(inert, ["quantity", *heads, *fixed]))
         for name, x in quantities.items():
             for row in _rows(x):
                 labels = (row.labels.get(dim, "") for dim in dims)
                 numbers = (_finite(row.value), _finite(row.error), int(row.biased))
-                writer.writerow(map(_inert, [name, *labels, row.part, *numbers]))
+                writer.writerow(map(inert, [name, *labels, row.part, *numbers]))
 
 
 def write_json(quantities: Quantities, path: Path) -> None:
@@ -129,11 +130,6 @@ def _rows(x: xr.DataArray) -> Iterator[_Row]:
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
-
-
-def _inert(cell: Any) -> Any:
-    """Spreadsheets run a cell that starts like a formula, even in quotes."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
 
 
 def _latex_text(label: Any) -> str:

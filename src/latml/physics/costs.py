@@ -1,8 +1,8 @@
 """What an estimator costs, at equal error, as a share of measuring everything."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,7 +19,7 @@ def cost(
 
     `x` is any quantity computed from an estimate. `costs` gives, per variable, the cost of one row:
     a number, `{dim: cost for each label}`, or `{dim: {label: cost}}`. Variables without a cost are
-    free, and a direct measurement of `name` does without `name_sloppy`. If no estimator has measured
+    free, and a direct measurement of `name` does without `name_sloppy`. If no estimator measured
     everything, the direct error is inferred from that of `labeled`. The result of `combine` needs
     the quantity it was mixed from as its `reference`.
 
@@ -36,8 +36,6 @@ def cost(
         )
     if "estimator" not in reference.dims:
         raise LatmlError("cost needs all estimators: pass the quantity before combine as reference")
-    if not table(costs, "costs"):
-        raise LatmlError('costs is empty; give unit costs such as {"c2pt": 4, "c3pt": {"tau": 2}}')
     items = [_items(costs, json.loads(text)) for text in x["usage"].values.ravel()]
     everything = sum(price for name, price, _ in items[0] if _is_direct(name, costs))
     if everything <= 0:
@@ -56,29 +54,52 @@ def _is_direct(name: str, costs: Mapping[str, Any]) -> bool:
     return not (name.endswith("_sloppy") and name.removesuffix("_sloppy") in costs)
 
 
-def _items(costs: Mapping[str, Any], usage: dict[str, Any]) -> list[tuple[str, float, float]]:
-    """Each thing that is paid for: its variable, its price, and the share of rows that use it."""
-    items = []
+class Price(NamedTuple):
+    """The cost of one row of a variable, or of one `label` along its dimension `dim`."""
+
+    name: str
+    dim: str | None
+    label: str | None
+    amount: float
+
+
+def prices(
+    costs: Mapping[str, Any], labels: Mapping[str, Mapping[str, Collection[str]]]
+) -> list[Price]:
+    """Each thing that is paid for. `labels` holds those of each variable's dimensions, as text."""
+    if not table(costs, "costs"):
+        raise LatmlError('costs is empty; give unit costs such as {"c2pt": 4, "c3pt": {"tau": 2}}')
+    found = []
     for name, price in costs.items():
-        one_of(name, usage, "a variable in costs")
+        one_of(name, labels, "a variable in costs")
         if not isinstance(price, Mapping):
-            items.append((name, price, usage[name]["share"]))
+            found.append(Price(name, None, None, price))
             continue
         for dim, each in price.items():
-            one_of(dim, usage[name]["by"], f"a dimension in costs.{name}")
-            shares = usage[name]["by"][dim]
-            prices = (
+            one_of(dim, labels[name], f"a dimension in costs.{name}")
+            wanted = labels[name][dim]
+            given = (
                 {str(k): v for k, v in each.items()}
                 if isinstance(each, Mapping)
-                else dict.fromkeys(shares, each)
+                else dict.fromkeys(wanted, each)
             )
-            if set(prices) != set(shares):
-                raise LatmlError(f"costs.{name}.{dim} must price exactly {listing(shares, 20)}")
-            items += [(name, prices[label], share) for label, share in shares.items()]
-    for name, price, _ in items:
-        if number(price, f"costs.{name}") < 0:
-            raise LatmlError(f"costs.{name} is negative")
-    return items
+            if absent := [label for label in wanted if label not in given]:
+                raise LatmlError(f"costs.{name}.{dim} has no cost for {listing(absent)}")
+            found += [Price(name, dim, label, given[label]) for label in wanted]
+    for price in found:
+        if number(price.amount, f"costs.{price.name}") < 0:
+            raise LatmlError(f"costs.{price.name} is negative")
+    return found
+
+
+def _items(costs: Mapping[str, Any], usage: dict[str, Any]) -> list[tuple[str, float, float]]:
+    """Each price's variable and amount, and the share of the rows that pay it."""
+    return [
+        (name, amount, usage[name]["share"] if dim is None else usage[name]["by"][dim][label])
+        for name, dim, label, amount in prices(
+            costs, {name: own["by"] for name, own in usage.items()}
+        )
+    ]
 
 
 def _direct_error(x: xr.DataArray, costs: Mapping[str, Any]) -> xr.Variable:

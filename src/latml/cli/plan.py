@@ -1,0 +1,117 @@
+"""`latml plan`: a pilot and unit costs in, what to measure out."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from latml.errors import LatmlError
+
+_FILES = ("plan.csv", "plan.pdf", "plan.txt")
+
+
+def command(
+    source: Annotated[
+        Path, typer.Argument(metavar="RECIPE", help="A TOML recipe, or the pilot's store.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="A folder for plan.csv, plan.pdf and plan.txt."
+        ),
+    ] = None,
+    ensemble: Annotated[
+        str | None, typer.Option(metavar="STORE", help="The pilot for this recipe.")
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=COST", help="Per source: c2pt=4, c3pt.tau=2 or c3pt.tau.8=2. Repeatable."
+        ),
+    ] = None,
+    config_cost: Annotated[
+        float | None, typer.Option(help="The cost of one more configuration.")
+    ] = None,
+    budget: Annotated[float | None, typer.Option(help="What may be spent.")] = None,
+    error: Annotated[
+        float | None, typer.Option(help="The error to reach on every quantity.")
+    ] = None,
+    quantity: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Plan only for this, such as g or 'g[gamma=A]'. Repeatable."
+        ),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Predict from this alone. Repeatable.")
+    ] = None,
+    max_configs: Annotated[
+        int | None, typer.Option(help="How many configurations there are.")
+    ] = None,
+    max_sources: Annotated[
+        int | None, typer.Option(help="The most sources on a configuration.")
+    ] = None,
+    first_config: Annotated[
+        int, typer.Option(help="The first configuration's number, in plan.csv.")
+    ] = 0,
+    stride: Annotated[int, typer.Option(min=1, help="The step between configuration numbers.")] = 1,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier plan.")
+    ] = False,
+) -> None:
+    """From a small pilot and unit costs: what to measure where, or to measure directly."""
+    from dataclasses import replace
+
+    from latml.analysis.estimation import estimate
+    from latml.data.atomic import replacing
+    from latml.recipes.context import Run
+    from latml.recipes.pipeline import quantities
+    from latml.recipes.planning import plan_of
+    from latml.recipes.reading import load
+    from latml.report.results import Results
+
+    if (
+        output is not None
+        and output.exists()
+        and {entry.name for entry in output.iterdir()} - set(_FILES)
+    ):
+        raise LatmlError(f"{output} holds other files than a plan's, so it is never replaced")
+    recipe = load(source, ensemble=ensemble, costs=_costs(cost))
+    given: dict[str, Any] = {"config_cost": config_cost, "quantities": quantity, "inputs": inputs}
+    given |= {"max_configs": max_configs, "max_sources": max_sources}
+    given = {name: value for name, value in given.items() if value is not None}
+    if (budget, error) != (None, None):
+        given |= {"budget": budget, "error": error}
+    recipe = replace(recipe, plan=replace(recipe.plan, **given))
+    if not recipe.costs:
+        raise LatmlError(
+            "a plan needs unit costs: give --cost c2pt=4 and so on, or [costs] in a recipe"
+        )
+    if (recipe.plan.budget, recipe.plan.error) == (None, None):
+        raise LatmlError("a plan needs --budget or --error")
+    run = Run.of(recipe)
+    means = estimate(run.ensemble, estimators="direct", replicas=200)
+    run = replace(run, results=Results(means, {}, recipe.table()))
+    plan = plan_of(replace(run, results=run.results.having(quantities(run))), quantities)
+    typer.echo(plan)
+    if output is not None:
+        with replacing(output, overwrite=overwrite) as folder:
+            plan.to_csv(
+                folder / "plan.csv",
+                range(first_config, first_config + stride * plan.configs, stride),
+            )
+            plan.figure().savefig(folder / "plan.pdf")
+            (folder / "plan.txt").write_text(f"{plan}\n", encoding="utf-8")
+        typer.echo(f"\nmeasurements: {output / 'plan.csv'}")
+
+
+def _costs(texts: list[str] | None) -> dict[str, Any] | None:
+    """Each text is a line of a recipe's table `costs`."""
+    import tomllib
+
+    try:
+        return tomllib.loads("\n".join(texts)) if texts else None
+    except tomllib.TOMLDecodeError:
+        raise LatmlError(
+            f"--cost takes NAME=COST, each name once, not {' '.join(texts or ())!r}"
+        ) from None
