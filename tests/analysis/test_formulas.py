@@ -165,4 +165,4 @@ def test_an_exactly_linear_target_is_recovered_in_a_nested_design():
     )
     # The sloppy level holds all that the precise one knows, so both have the same error.
     assert abs(central(est.z) - 2 * central(est.y) - 1) < 0.1 * error(est.z)
-    assert error(est.z) == pytest.approx(2 * error(est.y), rel=0.05)
+    assert error(est.z) == pytest.approx(2 * float(error(est.y)), rel=0.05)

@@ -59,7 +59,7 @@ class Derivation:
     ) -> Callable[[Model], Model]:
         """Turns a model of the columns `learned` into one of the derived variable's `outputs`."""
         given = np.flatnonzero(np.isin(inputs, self.columns))
-        places = np.searchsorted(self.columns, np.r_[inputs[given], learned])
+        places = np.searchsorted(self.columns, np.concatenate([inputs[given], learned]))
         return partial(_Composed, self, outputs, given, places)
 
 

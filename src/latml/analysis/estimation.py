@@ -94,7 +94,9 @@ def estimate(
     if not trust_labels:
         tasks += _label_checks(this, chosen, jobs)
     coords = _coords(this, chosen, jobs, scalars | _told(this, jobs))
-    attrs = {name: dict(this.ensemble[name].attrs) for name in map(str, this.ensemble)}
+    attrs: dict[str | None, Any] = {
+        name: dict(this.ensemble[name].attrs) for name in map(str, this.ensemble)
+    }
     attrs |= {name: {} for name in this.graph.derivations}
     assembly = Assembly(
         this.design.table, places, coords, {None: this.ensemble.attrs, **attrs}, _telling(this)
@@ -134,10 +136,10 @@ def _tasks(
                 pieces = list(this.graph.pieces(job, [formulas[number] for number in numbers]))
                 users = [tuple(numbers)]
             else:
-                key = job.sets, job.columns.tobytes()
-                if key not in plain:
-                    plain[key] = list(this.graph.pieces(job, [Direct()]))
-                pieces, users = plain[key], [(number,) for number in numbers]
+                same = job.sets, job.columns.tobytes()
+                if same not in plain:
+                    plain[same] = list(this.graph.pieces(job, [Direct()]))
+                pieces, users = plain[same], [(number,) for number in numbers]
             places += [(user, piece.replicas, piece.columns) for user in users for piece in pieces]
             tasks += [piece.task for _ in users for piece in pieces]
     return places, tasks
@@ -218,7 +220,7 @@ def _dof(this: Study, estimator: Estimator, jobs: list[Job]) -> float:
     """The fewest degrees of freedom that any of the jobs' corrections has."""
     dofs = []
     for job in {(job.sets[-1], bool(job.inputs)): job for job in jobs}.values():
-        members = this.design.mask(job.sets[-1]).any(axis=1)
+        members = this.design.mask(job.sets[-1]).max(axis=1)
         if job.inputs and isinstance(estimator, Learning):
             members &= this.graph.split(job, estimator)[1].any(axis=0)
         dofs.append(this.graph.resampling.dof(members))

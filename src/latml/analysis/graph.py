@@ -142,13 +142,13 @@ class Graph:
 
     @cached_property
     def _shared(self) -> Delayed:
-        return task("design", _same, self.resampling)
+        return task("constants", _same, self.resampling)
 
     def _frame(self, job: Job, level: np.ndarray, split: np.ndarray) -> Delayed:
         factors = None if self.factors is None else constant(self.factors)
         name = self.design.name(job.columns)
         return task(
-            "design", work.Frame, name, self._shared, factors, constant(level), constant(split)
+            "constants", work.Frame, name, self._shared, factors, constant(level), constant(split)
         )
 
     def _without_training(self, job: Job, formulas: Sequence[Estimator]) -> Iterator[Piece]:
@@ -181,9 +181,7 @@ class Graph:
         most = min(_SECONDS / (batch.seconds * batch.folds), _VALUES / size)
         for part in _parts(self.resampling.replicas + 1, most):
             args = batch.measured, formulas, range(part.start, part.stop)
-            yield Piece(
-                part, batch.columns, self.trains("retrain-replicas", work.retrain, batch, *args)
-            )
+            yield Piece(part, batch.columns, self.trains("retrain", work.retrain, batch, *args))
 
     def _labels(self, columns: np.ndarray, estimator: Learning) -> np.ndarray:
         """The positions (column, dimension) along the dimensions that the estimator matches."""

@@ -37,9 +37,9 @@ class Job:
 
     def level(self, design: Design) -> np.ndarray:
         """For each (config, source), the last of the sets that it is in, or -1."""
-        masks = [design.mask(rows) for rows in self.sets]
-        masks = [mask.any(axis=1, keepdims=True) for mask in masks] if self.pooled else masks
-        return np.sum(masks, axis=0, dtype=np.int8) - np.int8(1)
+        masks = np.stack([design.mask(rows) for rows in self.sets])
+        masks = masks.max(axis=2, keepdims=True) if self.pooled else masks
+        return masks.sum(axis=0, dtype=np.int8) - 1
 
 
 def jobs_of(estimator: Estimator, design: Design, inputs: np.ndarray | None) -> list[Job]:

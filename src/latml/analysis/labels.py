@@ -1,6 +1,7 @@
 """Whether the labeled rows can stand for the rest."""
 
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def compare_predictions(
     labeled, unlabeled = (series[members] / unit for series, members in sides)
     # With heavy tails the pooled variance fails if the outlier is labeled, and the separate ones
     # if it is not.
-    variances = [
+    variances: list[Any] = [
         np.vstack([labeled, unlabeled]).var(axis=0, ddof=1)
         * (1 / len(labeled) + 1 / len(unlabeled)),
         sum(side.var(axis=0, ddof=1) / len(side) for side in (labeled, unlabeled)),

@@ -131,7 +131,9 @@ def study(
 def named_estimators(estimators: Estimators) -> dict[str, Estimator]:
     """Name each estimator, by its kind unless it has a name."""
     if not isinstance(estimators, Mapping):
-        given = list(estimators) if isinstance(estimators, list | tuple) else [estimators]
+        given: list[Any] = (
+            list(estimators) if isinstance(estimators, list | tuple) else [estimators]
+        )
         estimators = {_estimator(each).kind: each for each in given}
         if len(estimators) < len(given):
             raise LatmlError("estimators holds two of one kind; name them in a dict")
@@ -145,7 +147,8 @@ def _estimator(given: object) -> Estimator:
         return ESTIMATORS[given]()
     if not isinstance(given, Estimator):
         raise LatmlError(
-            f"estimators: {given!r} is none of {listing(ESTIMATORS)}, nor an estimator such as latml.P2()"
+            f"estimators: {given!r} is none of {listing(ESTIMATORS)}, "
+            "nor an estimator such as latml.P2()"
         )
     return given
 

@@ -85,7 +85,7 @@ def _look(tile: np.ndarray, sampled: np.ndarray) -> _Look:
     pattern = np.array([numbers.setdefault(column.tobytes(), len(numbers)) for column in packed])
     digest = hashlib.sha256(repr(tile.shape).encode() + packed.tobytes())
     # NaN has many bit patterns, so only the numbers enter.
-    digest.update(tile if finite.all() else tile.ravel()[finite.ravel()])
+    digest.update((tile if finite.all() else tile.ravel()[finite.ravel()]).data)
     patterns = [int.from_bytes(column, "little") for column in numbers]
     means = source_means(tile[:, :, sampled])
     return _Look(digest.hexdigest(), tile.shape[:2], patterns, pattern, means, infinite)

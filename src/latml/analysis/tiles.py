@@ -78,7 +78,12 @@ def cut(ensemble: xr.Dataset, table: Table, digests: Sequence[str] | None = None
         for number, pieces in enumerate(_pieces(data, blocks, labels)):
             columns = range(field.span.start, field.span.stop)[number * width :][:width]
             tiles = [
-                task(f"load-{_plain(name)}", flattened, piece, key=next(keys, uuid.uuid4().hex))
+                task(
+                    f"load {name}".replace("-", " "),
+                    flattened,
+                    piece,
+                    key=next(keys, uuid.uuid4().hex),
+                )
                 for piece in pieces
             ]
             slabs.append(Slab(field, columns, tiles))
@@ -88,16 +93,11 @@ def cut(ensemble: xr.Dataset, table: Table, digests: Sequence[str] | None = None
 def constant(array: np.ndarray) -> Delayed:
     """A task that holds a mask or the like, compressed to keep the graph small."""
     packed = zlib.compress(np.ascontiguousarray(array).tobytes(), 1)
-    return task("design", _unpacked, packed, array.dtype.str, array.shape)
+    return task("constants", _unpacked, packed, array.dtype.str, array.shape)
 
 
 def _unpacked(packed: bytes, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.frombuffer(zlib.decompress(packed), dtype).reshape(shape)
-
-
-def _plain(name: str) -> str:
-    """The dashboard cuts a task's name at the first word that is not all letters."""
-    return "".join(filter(str.isalpha, name))
 
 
 def _step(field: Field, widest: int) -> tuple[int, int]:

@@ -34,7 +34,7 @@ class Frame:
     ) -> Sample:
         """The sums, ready for a formula, in the replicas that have `weights`."""
         counts = np.stack([(self.level == k).sum(axis=1) for k in range(models.shape[2])], axis=1)
-        trained = ~(self.split[1] if predicts is None else predicts).any(axis=0)
+        trained = (self.split[1] if predicts is None else predicts).sum(axis=0) == 0
 
         def average(series: np.ndarray, members: np.ndarray) -> np.ndarray:
             self._check(members)

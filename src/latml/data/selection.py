@@ -44,7 +44,8 @@ def variable_of(ensemble: xr.Dataset, name: str, option: str) -> xr.DataArray:
     """The variable `name`, or an error that lists those there are."""
     if name not in ensemble.data_vars:
         raise LatmlError(
-            f"{option}: the ensemble has no variable {name!r}, only {listing(ensemble.data_vars, 20)}"
+            f"{option}: the ensemble has no variable {name!r}, "
+            f"only {listing(ensemble.data_vars, 20)}"
         )
     return ensemble[name]
 

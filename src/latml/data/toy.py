@@ -22,7 +22,7 @@ ELEMENTS = {
 
 @dataclass(frozen=True)
 class Noise:
-    """Draws unit Gaussian fields (config, source, ...) as a set of Markov chains would give them."""
+    """Draws unit Gaussian fields (config, source, ...) as Markov chains would give them."""
 
     rng: np.random.Generator
     chain: np.ndarray

@@ -36,7 +36,7 @@ class CrossFit(Learning):
     def split(self, level: np.ndarray, configs: np.ndarray, rng: np.random.Generator) -> Split:
         # Every level is cut in the labeled one's proportions. If the folds had unequal shares of
         # labels, the differences between their models would not cancel, and would be a bias.
-        labels = np.count_nonzero(level == level.max())
+        labels = int(np.sum(level == level.max()))
         folds = min(self.folds, labels)
         cuts = np.arange(1, folds) * labels // folds / labels
         fold = np.full(len(level), -1)

@@ -29,7 +29,7 @@ class P1(Learning):
     resplit: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if np.ndim(self.train):
+        if np.iterable(self.train):
             if self.resplit:
                 raise LatmlError("resplit draws the training set, so train must be a count")
         elif self.train is not None:
@@ -45,7 +45,7 @@ class P1(Learning):
     def split(self, level: np.ndarray, configs: np.ndarray, rng: np.random.Generator) -> Split:
         labeled = level == level.max()
         total = int(labeled.sum())
-        if np.ndim(self.train):
+        if np.iterable(self.train):
             wanted = np.asarray(self.train)
             if len(unlabeled := wanted[~pd.Index(wanted).isin(configs[labeled])]):
                 raise LatmlError(f"train names configurations without labels: {listing(unlabeled)}")

@@ -42,7 +42,7 @@ class Sample:
         return self.everywhere & ~self.trained[:, None]
 
     def per_config(self, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each configuration's mean over `rows` of `sums` (config, level, target), and who has any."""
+        """Per-configuration means of `sums` (config, level, target) over `rows`; who has any."""
         counts = (self.counts * rows).sum(axis=1)
         totals = np.einsum("cl,clt->ct", rows.astype(float), sums)
         return totals / np.maximum(counts, 1)[:, None], counts > 0

@@ -18,9 +18,11 @@ from latml.jit import kernel
 INPUT, CUT, LEFT, VALUE = range(4)
 
 
-@intrinsic
-def _popcount(context: Any, word: Any) -> Any:
+def _typed_popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+_popcount: Any = intrinsic(_typed_popcount)
 
 
 @kernel

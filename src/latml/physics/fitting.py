@@ -86,7 +86,7 @@ def fit(
     ]
     values = joint.natural(np.stack([each.parameters for each in fits]))
     variables = {name: frame.wrap(values[..., column]) for column, name in enumerate(joint.names)}
-    coords = {}
+    coords: dict[Hashable, np.ndarray] = {}
     for piece in pieces:
         curve = np.full((*values.shape[:2], piece.inside.size), np.nan)
         with np.errstate(all="ignore"):
@@ -103,7 +103,7 @@ def fit(
 
 @dataclass(frozen=True)
 class _Piece:
-    """One variable of a fit. `inside` marks the fitted points among those `along` its dimensions."""
+    """One variable of a fit. `inside` marks the fitted points `along` its dimensions."""
 
     data: xr.DataArray
     along: list[Hashable]
@@ -183,7 +183,7 @@ def _piece(
     grid = {key: at.astype(float) if at.dtype.kind in "iu" else at for key, at in grid.items()}
     inside = x.notnull().any([dim for dim in x.dims if dim not in along]).values.ravel()
 
-    tau = grid.get("tau", getattr(model, "tau", None))
+    tau: Any = grid.get("tau", getattr(model, "tau", None))
     three_point = tau is not None and "t" in grid
     ranges = dict(window)
     words = []

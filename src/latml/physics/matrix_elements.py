@@ -12,7 +12,7 @@ from latml.physics.arguments import interval, one_of, pair, variable, whole_numb
 from latml.physics.fitting import fit
 from latml.physics.frame import Frame
 from latml.physics.models import Constant
-from latml.physics.quality import warn_of_failures
+from latml.physics.quality import fit_flags, warn_of_failures
 from latml.physics.ratios import ratio
 from latml.physics.two_state import ELEMENTS, SPECTRUM, TwoState
 from latml.physics.windows import first_acceptable, forward_range, most_precise
@@ -45,7 +45,7 @@ def charges(
 
     `window` is C2's [first, last] t, and `skip` slices of C3 are left out at each end. Their
     defaults are chosen from the data and printed. `gap` is the prior on M1 − M0, as [value, width
-    of its logarithm]; the default is [0.75 M0, 1], and False is none. A complex C3 needs `part`:
+    of its logarithm]; the default is [0.75 M0, 0.7], and False is none. A complex C3 needs `part`:
     "real", "imag", or one for each gamma.
 
     >>> import latml
@@ -75,6 +75,10 @@ def charges(
     skip = whole_number(skip, "skip")
     ratios = ratios.where((ratios["t"] >= skip) & (ratios["t"] <= ratios["tau"] - skip))
     ratios = ratios.dropna("tau", how="all").dropna("t", how="all")
+    roomy = ratios["tau"] >= 2 * skip + 2
+    if taus is None and two_state and roomy.sum() >= 3:
+        # The points of a shorter τ are all next to the source or the sink.
+        ratios = ratios.sel(tau=roomy)
     if ratios.sizes["tau"] < (1 if method == "plateau" else 2):
         raise LatmlError(
             f"the method {method!r} needs more values of tau than the {ratios.sizes['tau']} that "
@@ -94,7 +98,10 @@ def charges(
     texts = {"window": text, "method": method, "normalisation": "bare"}
     result = result.assign_coords({k: np.array(v, dtype=object) for k, v in texts.items()})
     if defaults:
-        announce(f"charges ({method}): " + "; ".join(filter(None, [text, result["priors"].item()])))
+        announce(
+            f"charges ({method}): "
+            + "; ".join(filter(None, [text, result["priors"].item(), *fit_flags(result)]))
+        )
     return result
 
 
@@ -117,8 +124,8 @@ def _steps(c2pt: xr.DataArray, first: int, last: int) -> xr.DataArray:
     steps = (inside.shift(t=-1) / inside).dropna("t", how="all")
     if steps.sizes["t"] < 2:
         raise LatmlError(
-            f"{c2pt.name} has fewer than 3 adjacent slices of signal in t = {first}..{last}, too few "
-            "for two states; give a wider window, or use the method 'plateau'"
+            f"{c2pt.name} has fewer than 3 adjacent slices of signal in t = {first}..{last}, "
+            "too few for two states; give a wider window, or use the method 'plateau'"
         )
     return steps
 
@@ -129,7 +136,7 @@ def _gap_prior(gap: Any, c2pt: xr.DataArray, first: int, last: int) -> Priors:
     if gap is None:
         steps = _steps(most_precise(c2pt), first, last).isel(replica=0)
         mass = -np.log(float(abs(steps).isel(t=slice(steps.sizes["t"] // 2, None)).median()))
-        gap = float(f"{max(0.75 * mass, 0.05):.1g}"), 1.0
+        gap = float(f"{max(0.75 * mass, 0.05):.1g}"), 0.7
     value, width = pair(gap, "gap", "value, width of its logarithm")
     if min(value, width) <= 0:
         raise LatmlError(f"gap is {gap!r}; its value and width must be positive")

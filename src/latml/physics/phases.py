@@ -21,13 +21,15 @@ def cp_phase(
     operators: Mapping[str, str] | None = None,
     two_point: str = "c2pt",
     window: Sequence[int] | None = None,
+    part: str = "imag",
     correlated: bool | None = None,
 ) -> xr.Dataset:
     """`alpha_t` = Im C2^(P,ε)(t) / Re C2(t) and its plateau `alpha`, along a dimension `operator`.
 
     `operators` is {label: variable}; by default "cedm" is `c2pt_g5_cedm` and "gamma5" is
     `c2pt_g5_gamma5`. The plateau's `window` [first, last] is by default chosen from the data and
-    printed. The quality of each fit is in the coordinates, as for `fit`.
+    printed. `part="real"` is for variables that hold the imaginary part alone.
+    The quality of each fit is in the coordinates, as for `fit`.
 
     >>> import latml
     >>> phases = cp_phase(latml.estimate(latml.example()), window=(5, 5))
@@ -42,9 +44,7 @@ def cp_phase(
             f"the estimate has none of {listing(OPERATORS.values())}; name the CP-violating "
             "correlators with operators={label: variable}"
         )
-    parts = [
-        real_part(variable(estimate, name, "t"), "imag", "cp_phase") for name in operators.values()
-    ]
+    parts = [real_part(variable(estimate, name, "t"), part, "part") for name in operators.values()]
     labels = xr.DataArray(np.array(list(operators), dtype=object), dims="operator")
     alpha_t = xr.concat(
         [part / c2pt for part in parts], labels, coords="minimal", compat="override"

@@ -32,7 +32,7 @@ def choose_metric(
     correlated: bool | None = None,
     svd_cut: float | None = None,
 ) -> Metric:
-    """Weigh the points of `replicas` (replica, point) for a fit with `free` unconstrained parameters.
+    """Weigh the points of `replicas` (replica, point) for `free` parameters without a prior.
 
     `dof` is the covariance's degrees of freedom ν, or NaN if unknown. Unless told otherwise, the
     full covariance is used when points − free ≤ ν/3, and only its diagonal beyond that.

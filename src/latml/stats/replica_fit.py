@@ -8,12 +8,13 @@ import numpy as np
 
 from latml.errors import LatmlError
 from latml.stats.covariance import choose_metric, equivalent_chi2, goodness
-from latml.stats.least_squares import Residuals, minimise
+from latml.stats.least_squares import Minimum, Residuals, minimise
 
 Curve = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Parameters (b, k) -> values (b, n) and their derivatives (b, k, n)."""
 
 _BATCH = 4_000_000  # entries of the Jacobian held at once
+_STRAY = 8  # median deviations from the central fit, or 5.4σ
 _SINGULAR = 1e-7  # least singular value, of the normalised Jacobian, that still fixes a parameter
 
 
@@ -90,7 +91,7 @@ def fit_replicas(
     mean, width = np.reshape(list(problem.priors.values()), (-1, 2)).T
     pulls = np.eye(size)[:, [problem.names.index(name) for name in problem.priors]] / width
 
-    def residuals_for(data: np.ndarray, centres: np.ndarray, fixed: np.ndarray) -> Residuals:
+    def residuals_for(data: np.ndarray, fixed: np.ndarray) -> Residuals:
         def residuals(p: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             values, slopes = problem.curve(np.hstack([fixed[rows], p]))
             if not measured.all():
@@ -98,42 +99,66 @@ def fit_replicas(
             white = slopes[:, -size:].reshape(-1, data.shape[1]) @ metric.whitening
             prior = np.broadcast_to(pulls, (len(p), *pulls.shape))
             return (
-                np.hstack([(values - data[rows]) @ metric.whitening, p @ pulls - centres[rows]]),
+                np.hstack([(values - data[rows]) @ metric.whitening, p @ pulls - mean / width]),
                 np.concatenate([white.reshape(len(p), size, -1), prior], axis=2),
             )
 
         return residuals
 
     first = np.zeros(len(starts), dtype=int)
-    centres = np.tile(mean / width, (count, 1))
-    central = residuals_for(data[first], centres[first], fixed[first])
+    central = residuals_for(data[first], fixed[first])
     attempts = minimise(central, _solve_linear(central, starts, problem))
     best = int(np.argmin(np.where(attempts.converged, attempts.chi2, np.inf)))
     if not attempts.converged[best]:
         return Fit(parameters, ndof, metric.correlated)
     centre, chi2 = attempts.parameters[best], float(attempts.chi2[best])
-    leverage = _leverage(central(centre[None], first[:1])[1][0])
+    jacobian = central(centre[None], first[:1])[1][0]
+    leverage = _leverage(jacobian)
     if leverage is None:
         # Replicas would not move along a flat direction, and so would claim no error for it.
         return Fit(parameters, ndof, metric.correlated)
 
     excess = max(0.0, metric.modes - leverage[: metric.whitening.shape[1]].sum())
     inflation = dof / (dof - excess)
-    # Priors and the SVD cut enter the error as noise in the replicas. Their size is known exactly,
-    # so the inflation is divided out beforehand.
-    centres = centres + _noise(list(problem.priors), count, seed) / inflation
+    # The SVD cut enters the error as noise in the replicas. Its size is known exactly, so the
+    # inflation is divided out beforehand.
     modes = [f"mode {index}" for index in range(len(metric.added))]
     data = data + _noise(modes, count, seed) @ metric.added / inflation
+
+    # The priors' widths are propagated linearly. Refitting with drawn priors would now and then
+    # make two states degenerate, and that one replica would set the error.
+    drawn = np.pad(
+        _noise(list(problem.priors), count, seed), ((0, 0), (metric.whitening.shape[1], 0))
+    )
+    norms = np.linalg.norm(jacobian, axis=1, keepdims=True)
+    shifts = drawn @ np.linalg.pinv(jacobian / norms) / norms.T
+
+    def followed(rows: np.ndarray, steps: int) -> Minimum:
+        """Move the data from the central values to those of `rows`, fitting after each step."""
+        start = np.tile(centre, (len(rows), 1))
+        for part in np.arange(1, steps + 1) / steps:
+            moved = (x[0] + part * (x[rows] - x[0]) for x in (data, fixed))
+            found = minimise(residuals_for(*moved), start)
+            start = found.parameters
+        return found
 
     parameters[0] = centre
     left = []
     batches = -(-len(others) * size * (data.shape[1] + size) // _BATCH)
     for rows in np.array_split(others, min(batches, len(others))):
-        residuals = residuals_for(data[rows], centres[rows], fixed[rows])
-        found = minimise(residuals, np.tile(centre, (len(rows), 1)))
-        good = found.converged
-        parameters[rows[good]] = centre + inflation * (found.parameters[good] - centre)
-        left.append(found.residuals[good])
+        found = followed(rows, 1)
+        # One long step can land in another valley, and a single such replica would set the error.
+        distance = np.abs(found.parameters - centre)
+        stray = ~found.converged | (distance > _STRAY * np.median(distance, axis=0)).any(axis=1)
+        if 0 < stray.sum() <= len(rows) / 5:
+            again = followed(rows[stray], 6)
+            better = again.converged & ~(found.converged[stray] & (found.chi2[stray] < again.chi2))
+            for name in ("parameters", "residuals", "converged"):
+                getattr(found, name)[np.flatnonzero(stray)[better]] = getattr(again, name)[better]
+        good = rows[found.converged]
+        moves = inflation * (found.parameters[found.converged] - centre)
+        parameters[good] = centre + moves + shifts[good]
+        left.append(found.residuals[found.converged] + shifts[good] @ jacobian - drawn[good])
 
     spread = np.concatenate(left)
     if ndof <= 0 or len(spread) < 2:

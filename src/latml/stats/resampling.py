@@ -148,7 +148,7 @@ class Resampling:
         return self.inflation * float(np.sqrt((1 + shared) / max(1 - shared, 1e-12)))
 
     def dof(self, members: np.ndarray | None = None) -> float:
-        """Degrees of freedom of a covariance from the configurations `members`, and the replicas."""
+        """Degrees of freedom of a covariance from the configurations `members` and the replicas."""
         slots = self._slots if members is None else self._slots[members]
         spectrum = np.abs(np.fft.fft(self._taper(), 2 * self.block)) ** 2
         width = np.mean(spectrum**2)  # Σ_t k(t)², by Parseval's theorem

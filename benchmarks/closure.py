@@ -1,0 +1,53 @@
+"""Pulls of `charges`, with its default windows, on synthetic two-state data with known charges.
+
+The ideal width is √(ν / (ν − 2)), for the ν degrees of freedom that the estimate carries.
+"""
+
+import numpy as np
+import xarray as xr
+from harness import options, quietly, show
+
+import latml
+
+CONFIGS = {"labels_45": 150, "labels_300": 1000}
+# Short separations and one Γ at a time keep a thousand retrained P2 analyses affordable.
+TAUS, REPLICAS = (4, 5, 6), 100
+
+
+def closure(configs: int, ensembles: int) -> None:
+    pulls, dofs = [], []
+    p2 = latml.P2(model=latml.BoostedTrees(n_estimators=20, learning_rate=0.3, subsample=0.7))
+    for seed in range(ensembles):
+        data = latml.synthetic(
+            configs, 2, seed=seed, times=9, taus=TAUS, gammas=["SATV"[seed % 4]], noise=0.03
+        )
+        est = latml.estimate(
+            data,
+            "c3pt",
+            labeled=0.3,
+            estimators=["labeled", p2, "crossfit"],
+            replicas=REPLICAS,
+            seed=seed,
+        )
+        g = latml.charges(est)["g"].squeeze("gamma")
+        both = [
+            g.reset_coords(drop=True),
+            latml.combine(g).reset_coords(drop=True).expand_dims(estimator=["combine"]),
+        ]
+        found = latml.summary(xr.concat(both, "estimator"))
+        pulls.append(((found.value - data.attrs["charges"][0]) / found.error).to_series())
+        dofs.append([*est.dof.values, est.dof.values[-1]])
+    for name, own, dof in zip(
+        pulls[0].index, np.transpose(pulls), np.median(dofs, axis=0), strict=True
+    ):
+        title = f"{round(0.3 * configs)} labels, {name}"
+        show(f"{title}: ensembles without a result", np.isnan(own).sum())
+        show(f"{title}: mean pull", np.nanmean(own), -0.15, 0.15)
+        show(f"{title}: width over the ideal", np.nanstd(own) / np.sqrt(dof / (dof - 2)), 0.9, 1.1)
+
+
+if __name__ == "__main__":
+    chosen = options(__doc__, list(CONFIGS))
+    with quietly():
+        for part in chosen.parts:
+            closure(CONFIGS[part], 20 if chosen.quick else 1000)
