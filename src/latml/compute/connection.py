@@ -16,6 +16,7 @@ from latml.compute.batch.queues import BatchQueue
 from latml.compute.batch.shell import last_lines, words
 from latml.compute.checkpoints import source_digest
 from latml.compute.cluster.folder import ClusterFolder
+from latml.compute.remote import AttachedClient
 from latml.errors import LatmlError
 from latml.progress import say
 
@@ -54,7 +55,7 @@ def connect(name: str | os.PathLike[str] | None = None) -> Client:
     address = target if ":" in target and not Path(target).is_file() else _address_in(Path(target))
     try:
         _knock(address)
-        return _checked(Client(address, timeout=_PATIENCE))
+        return _checked(AttachedClient(address, timeout=_PATIENCE))
     except LatmlError:
         raise
     except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -72,7 +73,7 @@ def client_of(folder: ClusterFolder, *, as_default: bool = True) -> Client:
         raise LatmlError(f"the cluster {folder.name!r} can be reached only from {host}")
     try:
         _knock(address)
-        return Client(
+        return AttachedClient(
             address, security=folder.security(), timeout=_PATIENCE, set_as_default=as_default
         )
     except ConnectionRefusedError as error:

@@ -51,6 +51,8 @@ def run(graph: Delayed | list[Delayed], title: str) -> Any:
 
 
 def _scheduler() -> Any:
+    if remote := sys.modules.get("latml.compute.remote"):
+        remote.AttachedClient.check()
     # Dask's own choice imports `distributed`, which takes longer than a small estimate.
     if "distributed" not in sys.modules:
         setting = dask.config.get("scheduler", None) or "threads"

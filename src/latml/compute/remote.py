@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, ClassVar
 
 from dask.typing import Key
 from dask.utils import key_split
@@ -15,10 +15,36 @@ from latml.progress import Update
 NOTICE = "latml-notice"
 
 
+class AttachedClient(Client):
+    """A client whose loss is reported. Dask alone would go on to compute on this machine."""
+
+    latest: ClassVar["AttachedClient | None"] = None
+
+    def __init__(self, *args: Any, set_as_default: bool = True, **options: Any) -> None:
+        super().__init__(*args, set_as_default=set_as_default, **options)
+        if set_as_default:
+            AttachedClient.latest = self
+
+    def close(self, *args: Any, **options: Any) -> Any:
+        if AttachedClient.latest is self:
+            AttachedClient.latest = None
+        return super().close(*args, **options)
+
+    @classmethod
+    def check(cls) -> None:
+        """Raise if the latest client has lost its scheduler, and has not been closed since."""
+        if cls.latest is not None and cls.latest.status != "running":
+            raise LatmlError(
+                "lost the Dask scheduler; call latml.connect() again, or close the client to "
+                "compute in this process"
+            )
+
+
 def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Update) -> Any:
     """Compute `keys`, and end with the cluster's own message if they can never be computed."""
-    futures = client.get(tasks, keys, sync=False)
+    futures = []
     try:
+        futures = client.get(tasks, keys, sync=False)
         while not _finishes(futures, seconds=0.5):
             left, workers, notice = client.run_on_scheduler(_look, keys)
             if notice.get("failure") and not workers:

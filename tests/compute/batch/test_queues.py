@@ -10,7 +10,7 @@ import pytest
 
 from latml.compute.batch.profiles import Size, load_profile
 from latml.compute.batch.queues import BatchQueue
-from latml.compute.batch.shell import path_on_node, words
+from latml.compute.batch.shell import path_on_node, preamble, words
 from latml.compute.batch.systems import SYSTEMS
 from latml.compute.cluster.folder import ClusterFolder
 from latml.compute.cluster.worker import worker_script
@@ -61,7 +61,7 @@ def test_a_shipped_profile_gives_a_job_in_which_paths_stay_text(system, account,
     )
     folder = ClusterFolder.named("test")
     folder.create(profile, Size(1, 1))
-    lines = worker_script(profile, folder, "tls://login:1", "worker")
+    lines = worker_script(profile, folder, "tls://login:1", "worker", preamble(profile))
 
     assert BatchQueue(profile).submit(lines, folder.path / "job.log") in ("71", "71.0")
     assert directive in (folder.path / "job.sh").read_text()
@@ -84,3 +84,12 @@ def test_text_that_a_script_cannot_hold_is_refused(tmp_path):
     queue = BatchQueue(load_profile(str(DEPLOY / "slurm.yaml")))
     with pytest.raises(LatmlError, match="a job's id"):
         queue.submit(["true"], tmp_path / "job.log", after=["1 --hold"])
+
+
+def test_cancelling_outlasts_a_busy_controller(tmp_path, monkeypatch):
+    program(tmp_path / "scancel", "test -e tried && touch cancelled; touch tried; exit 1")
+    program(tmp_path / "squeue", "test -e cancelled || echo '7|PENDING|Priority'")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    assert BatchQueue(load_profile(str(DEPLOY / "slurm.yaml"))).cancel(["7"], wait=60) == []
+    assert (tmp_path / "cancelled").exists()

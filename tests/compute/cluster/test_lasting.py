@@ -92,6 +92,23 @@ def test_the_scheduler_can_run_in_a_job(site):
         latml.connect()
 
 
+def test_a_cluster_in_a_single_job_ends_for_its_notebooks_too(site):
+    site.configure(cores=2)
+    site.latml("cluster", "start", "--single-job")
+    until(lambda: "workers: 2," in site.latml("cluster", "status"))
+    assert len(site.jobs()) == 1
+    assert "cannot be resized" in site.latml("cluster", "scale", "--jobs", 2, code=1)
+    graph = task("count", len, "abc")
+    with latml.connect() as client:
+        site.latml("cluster", "stop")
+        assert not site.jobs()
+        for _ in ("while it tries to reconnect", "after it has given up"):
+            with pytest.raises(latml.LatmlError, match="lost the Dask scheduler"):
+                run(graph, "counting")
+            until(lambda: client.status == "closed")
+    assert run(graph, "counting") == 3
+
+
 def test_an_idle_cluster_stops(account):
     account.latml("cluster", "start", "local", "--jobs", 0, "--idle-timeout", "5s")
     until(lambda: not account.processes())

@@ -56,18 +56,20 @@ class BatchQueue:
         command = [word.format(user=getpass.getuser()) for word in self.system.listing.split()]
         return self.system.parse(_ask(command))
 
-    def cancel(self, ids: Collection[str], *, wait: float = 0) -> None:
-        """Cancel jobs, and wait at most `wait` seconds for them to leave the queue."""
-        if not ids:
-            return
-        with suppress(LatmlError):  # some have ended already
-            _ask([*shlex.split(self._job().cancel_command), *ids])
-        deadline = time.monotonic() + wait
-        while time.monotonic() < deadline:
-            states = self.states()
-            if all(job not in states or states[job].phase == "ended" for job in ids):
-                return
-            time.sleep(0.5)
+    def cancel(self, ids: Collection[str], *, wait: float = 0) -> list[str]:
+        """Cancel jobs, and return those not seen to leave the queue within `wait` seconds."""
+        left, deadline, pause = list(ids), time.monotonic() + wait, 0.2
+        while left:
+            # Either command fails while the controller is busy, and the first for an ended job.
+            with suppress(LatmlError):
+                _ask([*shlex.split(self._job().cancel_command), *left])
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(pause := min(1.5 * pause, 5))
+            with suppress(LatmlError):
+                states = self.states()
+                left = [job for job in left if job in states and states[job].phase != "ended"]
+        return left
 
     def _after(self, ids: Sequence[str]) -> list[str]:
         if not ids:
@@ -103,6 +105,7 @@ class ProcessQueue:
         with log.open("ab") as output:
             process = subprocess.Popen(
                 ["bash", "-c", "\n".join(lines)],
+                cwd=log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -120,7 +123,7 @@ class ProcessQueue:
             for job, process in self._processes.items()
         }
 
-    def cancel(self, ids: Collection[str], *, wait: float = 5) -> None:
+    def cancel(self, ids: Collection[str], *, wait: float = 5) -> list[str]:
         """End jobs: politely, and after at most five seconds by force."""
         processes = [self._processes.pop(job) for job in ids]
         deadline = time.monotonic() + min(wait, 5)
@@ -131,6 +134,7 @@ class ProcessQueue:
             for process in processes:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(max(deadline - time.monotonic(), 0.1))
+        return []
 
 
 def _ask(command: list[str], *, cwd: Path | None = None, text: str = "") -> str:

@@ -14,7 +14,7 @@ from distributed import Scheduler
 
 from latml.compute.batch.profiles import Size
 from latml.compute.batch.queues import BatchQueue, ProcessQueue
-from latml.compute.batch.shell import last_lines, local_path
+from latml.compute.batch.shell import last_lines, local_path, preamble
 from latml.compute.batch.systems import JobState
 from latml.compute.cluster.folder import ClusterFolder
 from latml.compute.cluster.worker import processes_per_job, worker_script
@@ -42,6 +42,7 @@ class Fleet:
         self.scheduler, self.folder, self.profile = scheduler, folder, folder.profile()
         self.queue = BatchQueue(self.profile) if self.profile.is_batch else ProcessQueue()
         self.jobs: dict[str, _Job] = {}
+        self._preamble = preamble(self.profile)  # while the working directory surely exists
         run = secrets.token_hex(3)
         self._names = (f"worker_{run}_{number}" for number in count(1))
         self._changed = self._polled = monotonic()
@@ -67,10 +68,10 @@ class Fleet:
             if monotonic() >= self._retry_at:
                 await self._submit()
 
-    async def disband(self) -> None:
-        """Cancel every job, and wait until the queue shows it."""
-        await to_thread(self.queue.cancel, [job.id for job in self.jobs.values()], wait=30)
-        self.jobs.clear()
+    async def disband(self) -> bool:
+        """Cancel every job, and say whether the queue has shown that they are gone."""
+        ids = [job.id for job in self.jobs.values()]
+        return not await to_thread(self.queue.cancel, ids, wait=20)
 
     def notice(self) -> dict[str, str]:
         """For clients: what the cluster waits for, and why it has given up, if so."""
@@ -148,7 +149,7 @@ class Fleet:
         address = self.scheduler.contact_address or self.scheduler.address
         try:
             log.parent.mkdir(parents=True, exist_ok=True)
-            lines = worker_script(self.profile, self.folder, address, name)
+            lines = worker_script(self.profile, self.folder, address, name, self._preamble)
             self.jobs[name] = _Job(await to_thread(self.queue.submit, lines, log), log)
         except (LatmlError, OSError) as error:
             self._fail(f"cannot submit a worker job: {error}", surely=not self._ever_accepted)

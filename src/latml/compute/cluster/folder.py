@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import time
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from distributed import Security
 
 from latml.compute.batch.profiles import Profile, Size
 from latml.compute.batch.queues import BatchQueue
-from latml.errors import LatmlError, listing
+from latml.errors import LatmlError, LatmlWarning, listing
 
 
 def home() -> Path:
@@ -123,8 +124,11 @@ class ClusterFolder:
     def clear(self) -> None:
         """Cancel the batch jobs that the service left, and remove the folder."""
         for record in ("scheduler-job", "jobs"):
-            if left := self.read(record):
-                BatchQueue(Profile(**left["profile"])).cancel(left["ids"], wait=30)
+            jobs = self.read(record)
+            if left := jobs and BatchQueue(Profile(**jobs["profile"])).cancel(jobs["ids"], wait=20):
+                # No error, which would cost a finished run its results.
+                message = f"cancelled jobs may still be in the queue: {' '.join(left)}"
+                warnings.warn(message, LatmlWarning, stacklevel=1)
         self.remove()
 
     def remove(self) -> None:

@@ -95,9 +95,10 @@ class _Service:
                     elif not self.ended:
                         await self._step()
             finally:
-                await self.fleet.disband()
+                disbanded = await self.fleet.disband()
         with suppress(FileNotFoundError):
-            (self.folder.path / "jobs.json").unlink(missing_ok=True)
+            if disbanded:
+                (self.folder.path / "jobs.json").unlink(missing_ok=True)
             self.folder.write("ended", self.ended)
 
     async def _step(self) -> None:
@@ -131,7 +132,7 @@ async def _serve(folder: ClusterFolder, *, tethered: bool) -> None:
     if tethered:
         loop.add_reader(sys.stdin, driver_left)
     await service.run()
-    if tethered:
+    if tethered and not folder.read("jobs"):
         folder.remove()
 
 

@@ -10,7 +10,7 @@ from distributed.deploy.utils import nprocesses_nthreads
 from distributed.system import MEMORY_LIMIT
 
 from latml.compute.batch.profiles import Profile
-from latml.compute.batch.shell import path_on_node, preamble, python_module, words
+from latml.compute.batch.shell import path_on_node, python_module, words
 from latml.compute.cluster.folder import ClusterFolder
 
 
@@ -34,7 +34,9 @@ def processes_per_job(profile: Profile) -> int:
     return profile.options["processes"] or nprocesses_nthreads(profile.options["cores"])[0]
 
 
-def worker_script(profile: Profile, folder: ClusterFolder, address: str, name: str) -> list[str]:
+def worker_script(
+    profile: Profile, folder: ClusterFolder, address: str, name: str, preamble: list[str]
+) -> list[str]:
     """The lines of a job whose workers' names start with `name` and a hyphen."""
     options = profile.options
     scratch = options["local-directory"]
@@ -54,7 +56,7 @@ def worker_script(profile: Profile, folder: ClusterFolder, address: str, name: s
         words("--worker-class", f"{__name__}.{PrivateWorker.__name__}"),
         *(words(f"--tls-{part}", folder.credentials) for part in ("ca-file", "cert", "key")),
     ]
-    lines = [*preamble(profile), " ".join(filter(None, command))]
+    lines = [*preamble, " ".join(filter(None, command))]
     if launcher := profile.system == "allocation" and options["launcher"]:
         folder.write_text("node.sh", "\n".join([*lines, ""]))
         return [f"exec {launcher} {words('/bin/bash', folder.path / 'node.sh')}"]
