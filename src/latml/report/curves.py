@@ -123,9 +123,9 @@ def _phases(results: Results, name: str, options: dict[str, Any]) -> Iterator[Fi
     if cells := cells_in(group["alpha_t"], labels_asked(results)):
         yield Figure(
             name,
-            "The CP-violating phase against t, with each estimator's plateau as a line and the error "
-            f"of {leader(group)} as a band (the paper's Figure 5). Noisy points may lie outside. "
-            f"Fitted: {group['window'].item()}.",
+            "The CP-violating phase against t, with each estimator's plateau as a line and the "
+            f"error of {leader(group)} as a band (the paper's Figure 5). Noisy points may lie "
+            f"outside. Fitted: {group['window'].item()}.",
             against_t(group["alpha_t"], cells, group["alpha"]),
         )
 

@@ -64,9 +64,10 @@ def _stray_replicas(results: Results) -> Iterator[Flag]:
     for headline in headlines(results):
         replicas = pd.Series(quoted(headline.x)[1].values[1:]).dropna()
         core = (replicas.quantile(0.8413) - replicas.quantile(0.1587)) / 2
-        if len(replicas) >= 50 and core > 1e-13 * replicas.abs().max():
-            if (factor := (replicas / core).std()) > _STRAY:
-                wide.append(f"{headline.label} ({factor:.1f} times)")
+        if len(replicas) < 50 or not core > 1e-13 * replicas.abs().max():
+            continue
+        if (factor := (replicas / core).std()) > _STRAY:
+            wide.append(f"{headline.label} ({factor:.1f} times)")
     if wide:
         yield Flag(
             "A few replicas set the error",
@@ -126,6 +127,6 @@ def _short_chains(history: xr.Dataset) -> Iterator[Flag]:
         yield Flag(
             "The chain is short for its autocorrelation",
             f"{cell} has τ_int = {tau:.1f}, so its {length:.0f} configurations are "
-            f"{length / tau:.0f} τ_int. Errors are calibrated from {_LENGTH} τ_int on, and may here "
-            "be too small.",
+            f"{length / tau:.0f} τ_int. Errors are calibrated from {_LENGTH} τ_int on, and may "
+            "here be too small.",
         )

@@ -41,8 +41,8 @@ def scan_tables(results: Results) -> Iterator[Table]:
             f"{title}{units[0][1]} for other sample sizes (the paper's Table 3)",
             ["total", "labeled", "train", "estimator", *cells],
             rows,
-            "Sizes count configurations. A smaller total is the start of the ensemble, and each row "
-            "spaces its labels anew.",
+            "Sizes count configurations. A smaller total is the start of the ensemble, and each "
+            "row spaces its labels anew.",
         )
 
 

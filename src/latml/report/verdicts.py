@@ -39,6 +39,12 @@ def verdicts(results: Results) -> Iterator[Item]:
             f"{leader(estimate)} has part of the targets among its inputs, measured everywhere. "
             "Its gain is partly the work of those measurements, so compare costs."
         )
+    if (
+        learns(estimate)
+        and "history" in results.groups
+        and results["history"]["variance_share"].any()
+    ):
+        yield "A few configurations dominate some errors, so these gains are uncertain too."
     if learns(estimate) and not results.physics:
         yield (
             "A gain on a correlator need not be one on a ratio or a fit, where much of what is "
@@ -107,17 +113,12 @@ def _judged(x: xr.DataArray, best: xr.DataArray, hidden: bool) -> tuple[str, Ton
     if not learns(x):
         return "No model is trained, so prediction gained nothing.", "neutral"
     # Where nothing is hidden, `direct` is one more way to do without a model.
-    plain = ("labeled", "ama", "matched_ratio", *(() if hidden else ("direct",)))
     kinds, spreads = x["kind"].to_series(), errors(x).to_series()
-    gains = {
-        name: (spreads[name] / error) ** 2
-        for kind in plain
-        for name in kinds.index[kinds == kind]
-        if math.isfinite(spreads[name])
-    }
+    plain = ~kinds.isin([*LEARNING, *["direct"] * hidden]) & ~x["biased"].values
+    gains = ((spreads[plain].dropna() / error) ** 2).to_dict()
     if not gains:
         return "No estimator that learns nothing has a result, so no gain is claimed.", "neutral"
-    rival = min(gains, key=lambda name: round(gains[name], 6))
+    rival = min(gains, key=lambda name: (round(gains[name], 6), kinds[name] != "labeled"))
     gain, value = gains[rival], written(x.sel(estimator=rival))
     who = (
         "the labeled data alone" if kinds[rival] == "labeled" else f"{rival}, which learns nothing"
