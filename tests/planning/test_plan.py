@@ -123,7 +123,8 @@ def test_charges_gain_nothing_from_c2_alone_and_the_phases_do():
     ).predicts
     costs = {"c2pt": 1, "c2pt_g5": 0, "c2pt_g5_cedm": 1, "c2pt_g5_gamma5": 1}
     plan = latml.plan(pilot, costs, lambda e: latml.cp_phase(e, window=(5, 7)).alpha, budget=1e5)
-    assert 0.55 < plan.expected.relative_cost[0] < 0.75
+    assert plan.predicts
+    assert plan.expected.relative_cost[0] < plan.table.relative_cost.sel(design="30 %")[0] < 0.7
 
 
 def test_the_command_writes_the_plan_and_a_run_reports_one(tmp_path):

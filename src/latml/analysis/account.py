@@ -90,16 +90,14 @@ def usage(design: Design, jobs: Iterable[Job]) -> str:
     used = {}
     for field in design.table.fields_of(np.flatnonzero(design.primary)):
         cells = share[field.span].reshape(*field.sizes.values(), field.parts)
-        by = {
-            str(dim): {
-                str(label): float(np.nanmean(part))
-                for label, part in zip(
-                    design.table.indexes[dim], np.moveaxis(cells, axis, 0), strict=True
+        by = {}
+        for axis, (dim, size) in enumerate(field.sizes.items()):
+            parts = np.moveaxis(cells, axis, 0).reshape(size, -1)
+            if size <= _MOST_LABELS:
+                live = ~np.isnan(parts).all(axis=1)
+                labels = map(str, design.table.indexes[dim][live])
+                by[str(dim)] = dict(
+                    zip(labels, np.nanmean(parts[live], axis=1).tolist(), strict=True)
                 )
-                if not np.isnan(part).all()
-            }
-            for axis, (dim, size) in enumerate(field.sizes.items())
-            if size <= _MOST_LABELS
-        }
         used[field.name] = {"share": float(np.nanmean(cells)), "by": by}
     return json.dumps(used)

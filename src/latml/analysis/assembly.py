@@ -39,17 +39,13 @@ class Assembly:
             where = slice(own[0], own[-1] + 1) if adjacent else own
             for estimator, formula in zip(estimators, result["values"], strict=True):
                 values[field.name][estimator][replicas, where] = formula
-        estimate = xr.Dataset(
-            {
-                name: field.restored(values[name], ("estimator", "replica"))
-                for name, field in self.table.fields.items()
-            },
-            self.coords | self._direct_share(values),
-            self.attrs[None],
-        )
-        for name in values:
-            estimate[name].attrs.update(self.attrs.get(name, {}))
-        return estimate[[name for name in self.attrs if name is not None]]
+        variables = {}
+        for name in filter(None, self.attrs):
+            variables[name] = self.table.fields[name].restored(
+                values[name], ("estimator", "replica")
+            )
+            variables[name].attrs = self.attrs[name]
+        return xr.Dataset(variables, self.coords | self._direct_share(values), self.attrs[None])
 
     def _direct_share(self, values: dict[str, np.ndarray]) -> dict[str, float]:
         """var(direct) / var(labeled), as the cheap columns show it."""

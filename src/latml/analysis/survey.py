@@ -78,8 +78,8 @@ def _sampled(width: int, most: int) -> np.ndarray:
 def _look(tile: np.ndarray, sampled: np.ndarray) -> _Look:
     finite = np.isfinite(tile).reshape(-1, tile.shape[2])
     infinite = None
-    if not finite.all() and (found := np.argwhere(np.isinf(tile))).size:
-        infinite = int(found[0, 0]), int(found[0, 2])
+    if not finite.all() and (found := np.flatnonzero(np.isinf(tile))).size:
+        infinite = int(found[0] // tile[0].size), int(found[0] % tile.shape[2])
     numbers: dict[bytes, int] = {}
     packed = np.packbits(np.ascontiguousarray(finite.T), axis=1, bitorder="little")
     pattern = np.array([numbers.setdefault(column.tobytes(), len(numbers)) for column in packed])
@@ -87,7 +87,7 @@ def _look(tile: np.ndarray, sampled: np.ndarray) -> _Look:
     # NaN has many bit patterns, so only the numbers enter.
     digest.update((tile if finite.all() else tile.ravel()[finite.ravel()]).data)
     patterns = [int.from_bytes(column, "little") for column in numbers]
-    means = source_means(tile[:, :, sampled])
+    means = source_means(tile)[:, sampled]
     return _Look(digest.hexdigest(), tile.shape[:2], patterns, pattern, means, infinite)
 
 

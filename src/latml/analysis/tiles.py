@@ -16,6 +16,7 @@ from dask.delayed import Delayed
 from latml.compute.tasks import task
 from latml.data.table import Field, Table, flattened
 from latml.estimators.training import MOST_TRAINING_ROWS
+from latml.learn.learner import Rows
 
 _TILE_VALUES = 2**21
 
@@ -136,12 +137,12 @@ def _rows(tiles: list[np.ndarray], picks: tuple[Any, ...], mask: np.ndarray, blo
             # A target without sources is predicted from the inputs' source averages.
             tile = source_means(tile)[:, None]
         parts.append(np.broadcast_to(tile, (*mask.shape, tile.shape[2]))[mask][:, pick])
-    return np.ascontiguousarray(np.hstack(parts))
+    return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.hstack(parts))
 
 
 def _totals(tiles: list[np.ndarray], picks: tuple[Any, ...], mask: np.ndarray, block: slice) -> Any:
     sizes = mask[block].sum(axis=1)
     values = _rows(tiles, picks, mask, block)
     totals = np.zeros((len(sizes), values.shape[1]))
-    totals[sizes > 0] = np.add.reduceat(values, (np.cumsum(sizes) - sizes)[sizes > 0])
+    totals[sizes > 0] = Rows(values, np.repeat(np.arange(len(sizes)), sizes)).total(values)
     return totals

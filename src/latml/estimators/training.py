@@ -34,7 +34,9 @@ class Data:
     def rows(self, model: int, places: np.ndarray, unit: np.ndarray) -> Rows:
         """The inputs of `model`, at `places` of the flattened grid."""
         level = self.level.ravel()
-        parts = [self.inputs[k][np.cumsum(level >= k)[places] - 1] for k in range(model + 1)]
+        parts = [
+            self.inputs[k].take(np.cumsum(level >= k)[places] - 1, axis=0) for k in range(model + 1)
+        ]
         return Rows(parts[0] if len(parts) == 1 else np.hstack(parts), unit)
 
 
@@ -51,7 +53,7 @@ class Fold:
             places = np.flatnonzero(thinned(teaching))
             self.taught.append(data.rows(k, places, places // sources))
             if top:
-                self.targets = data.targets[teaching[data.known]]
+                self.targets = data.targets.compress(teaching[data.known], axis=0)
             else:
                 self.teachers.append(data.rows(k + 1, places, places // sources))
             places = np.flatnonzero(predicts[:, None] & (data.level >= k))

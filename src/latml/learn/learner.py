@@ -36,7 +36,11 @@ class Rows:
 
     def total(self, per_row: np.ndarray) -> np.ndarray:
         """Sum (row, ...) to (unit, ...)."""
-        return per_row if len(self.starts) == len(self) else np.add.reduceat(per_row, self.starts)
+        if len(self.starts) == len(self):
+            return per_row
+        if (self.sizes == self.sizes[0]).all():
+            return per_row.reshape(len(self.starts), -1, *per_row.shape[1:]).sum(axis=1)
+        return np.add.reduceat(per_row, self.starts)
 
 
 class Model(Protocol):

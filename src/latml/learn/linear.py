@@ -44,17 +44,23 @@ class Scaled:
     damping: np.ndarray
 
 
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, several times faster than `np.median` on so few rows."""
+    ordered = np.sort(values.T)
+    return (ordered[..., len(values) // 2] + ordered[..., (len(values) - 1) // 2]) / 2
+
+
 def scaled(x: Rows) -> Scaled:
     """Centre and scale by median and MAD, and damp rows that lie far out."""
 
     def build() -> Scaled:
-        sample = x.values[evenly(len(x), 4096)]
-        centre = np.median(sample, axis=0)
-        unit, fallback = 1.4826 * np.median(np.abs(sample - centre), axis=0), spread(sample)
+        sample = x.values[evenly(len(x), 512)]
+        centre = _median(sample)
+        unit, fallback = 1.4826 * _median(np.abs(sample - centre)), spread(sample)
         unit = np.where(unit > 1e-12 * fallback, unit, fallback)
         values = (x.values - centre) / unit
         distance = np.einsum("ij,ij->i", values, values)
-        typical = np.median(distance) or distance.mean() or 1
+        typical = _median(distance) or distance.mean() or 1
         return Scaled(centre, unit, values, 1 / np.maximum(1, distance / (_FAR * typical)))
 
     return x.derived("scaled", build)
@@ -76,10 +82,13 @@ class Linear:
         inputs = scaled(x)
         weights = weights * inputs.damping
         weights = weights / weights.sum()
-        x_mean, y_mean, y_unit = weights @ inputs.values, weights @ y, spread(y)
+        x_mean, y_mean, y_unit = weights @ inputs.values, weights @ y, spread(y[evenly(len(y), 64)])
         root = np.sqrt(weights)[:, None]
         design = np.hstack([root, (inputs.values - x_mean) * root])
-        slopes = _slopes(design, (y - y_mean) / y_unit * root, x.starts)
+        targets = y - y_mean
+        targets /= y_unit
+        targets *= root
+        slopes = _slopes(design, targets, x.starts)
         centre = inputs.centre + inputs.unit * x_mean
         return Affine(centre, slopes * y_unit / inputs.unit[:, None], y_mean)
 

@@ -26,6 +26,21 @@ _popcount: Any = intrinsic(_typed_popcount)
 
 
 @kernel
+def place_edges(edges: np.ndarray, columns: np.ndarray, ranks: np.ndarray) -> None:
+    """Put edges between distinct values of the sorted `columns`: all, or the next after each rank."""
+    for edge, column in zip(edges, columns):  # noqa: B905 (numba has no `strict`)
+        few, count = np.sum(column[1:] > column[:-1]) <= len(ranks), 0
+        passed = 0
+        for i in range(len(column) - 1):
+            due = passed < len(ranks) and ranks[passed] <= i
+            if column[i + 1] > column[i] and (few or due):
+                edge[count] = column[i] / 2 + column[i + 1] / 2
+                count += 1
+                while passed < len(ranks) and ranks[passed] <= i:
+                    passed += 1
+
+
+@kernel
 def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Bins (input, row) of `values` (row, input); `edges` (input, 2ⁿ) ends in infinity."""
     rows, inputs = values.shape

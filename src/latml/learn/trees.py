@@ -118,12 +118,8 @@ def _binned(x: Rows, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     edges = np.full((inputs, 1 << (most - 1).bit_length()), np.inf)
     # Quantiles that crowd towards both ends: with equal shares, the tails' wide bins would set a
     # floor under the error of an almost linear relation.
-    ranks = (len(x) * np.sin(np.pi / 2 * np.arange(1, most) / most) ** 2).astype(int)
-    for edge, column in zip(edges, np.sort(x.values.T, axis=1), strict=True):
-        rises = np.flatnonzero(column[1:] > column[:-1])
-        if len(rises) >= most:
-            rises = np.unique(rises[np.minimum(np.searchsorted(rises, ranks), len(rises) - 1)])
-        edge[: len(rises)] = column[rises] / 2 + column[rises + 1] / 2
+    ranks = ((len(x) - 1) * np.sin(np.pi / 2 * np.arange(1, most) / most) ** 2).astype(int)
+    tree_kernels.place_edges(edges, np.sort(np.ascontiguousarray(_plain(x).T)), ranks)
     bins = tree_kernels.to_bins(_plain(x), edges)
     slots = np.ascontiguousarray(bins.T, dtype=np.uint32) * np.uint32(inputs)
     return edges, bins, slots + np.arange(inputs, dtype=np.uint32)

@@ -26,35 +26,45 @@ def summary(x: xr.DataArray | xr.Dataset) -> xr.Dataset:
     ['value', 'error']
     """
     check_replicas(x)
-    x = x.drop_vars([name for name in BOOKKEEPING if name in x.coords])
+    coords = {
+        name: coord
+        for name, coord in x.coords.variables.items()
+        if name not in BOOKKEEPING and "replica" not in coord.dims
+    }
     if isinstance(x, xr.DataArray):
-        return xr.Dataset({"value": x.isel(replica=0, drop=True), "error": errors(x)})
-    statistic = xr.DataArray(np.array(["value", "error"], dtype=object), dims="statistic")
-    return x.map(
-        lambda each: summary(each).to_dataarray("statistic") if "replica" in each.dims else each
-    ).assign_coords(statistic=statistic)
+        value, error = _value_and_error(x.variable, x.name)
+        return xr.Dataset({"value": value, "error": error}, coords)
+    variables = {name: x.variables[name] for name in x.data_vars}
+    for name, variable in variables.items():
+        if "replica" in variable.dims:
+            variables[name] = xr.Variable.concat(_value_and_error(variable, name), "statistic")
+    return xr.Dataset(variables, coords | {"statistic": np.array(["value", "error"], dtype=object)})
 
 
 def errors(x: xr.DataArray) -> xr.DataArray:
     """The standard deviation over the replicas of `x`."""
     check_replicas(x)
-    central = x.isel(replica=0, drop=True)
+    return x.isel(replica=0, drop=True).copy(data=_value_and_error(x.variable, x.name)[1].data)
+
+
+def _value_and_error(x: xr.Variable, name: object) -> tuple[xr.Variable, xr.Variable]:
+    central = x.isel(replica=0)
     values = np.moveaxis(x.values, x.get_axis_num("replica"), 0)
     failed = np.where(np.isfinite(values[0]), (~np.isfinite(values[1:])).sum(axis=0), 0)
     replicas = len(values) - 1
     if failed.any():
         warnings.warn(
-            f"{x.name or 'result'}: up to {failed.max()} of {replicas} replicas are not finite, in "
+            f"{name or 'result'}: up to {failed.max()} of {replicas} replicas are not finite, in "
             f"{np.count_nonzero(failed)} of {failed.size} entries. Errors come from the others, "
             f"and are NaN where more than {_MOST_FAILED:.0%} failed.",
             LatmlWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     usable = np.isfinite(values[0]) & (failed <= _MOST_FAILED * replicas)
     spread = np.where(usable, _spread(values.real), np.nan)
     if np.iscomplexobj(values):
         spread = spread + 1j * np.where(usable, _spread(values.imag), np.nan)
-    return central.copy(data=spread)
+    return central, central.copy(data=spread)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

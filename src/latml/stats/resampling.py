@@ -84,27 +84,29 @@ class Resampling:
         return Resampling, (self.chains, self.block, self.replicas, self.seed, self.inflation)
 
     @cached_property
-    def _slots(self) -> np.ndarray:
-        return self.chains.slots(self.block)
+    def _grain(self) -> int:
+        # Weights vary slowly within a long block, so this many neighbours can share one.
+        return max(1, self.block // 16)
 
     @cached_property
-    def _norm(self) -> float:
-        # The taper is a_s = norm · sin(π s / (L + 1)) for s = 1..L, with Σ a² = 1.
-        return float(np.sqrt(2 / (self.block + 1)))
+    def _length(self) -> int:
+        return self.block // self._grain
 
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        return self.chains.slots(self.block) // self._grain
+
+    @cached_property
     def _taper(self) -> np.ndarray:
-        return self._norm * np.sin(np.pi * np.arange(1, self.block + 1) / (self.block + 1))
+        # a_s ∝ sin(π s / (L + 1)) for s = 1..L, with Σ a² = 1.
+        taper = np.sin(np.pi * np.arange(1, self._length + 1) / (self._length + 1))
+        return taper / np.linalg.norm(taper)
 
     def _smooth(self, noise: np.ndarray) -> np.ndarray:
-        """Σ_s a_s noise[i + s] along the last axis, in a time independent of the block length."""
-        if self.block == 1:
+        """Σ_s a_s noise[i + s] along the last axis."""
+        if self._length == 1:
             return noise
-        length = noise.shape[-1] - self.block + 1
-        phase = np.exp(1j * np.pi / (self.block + 1) * np.arange(noise.shape[-1] + 1))
-        running = np.zeros((*noise.shape[:-1], noise.shape[-1] + 1), dtype=complex)
-        np.cumsum(noise * phase[1:], axis=-1, out=running[..., 1:])
-        window = running[..., self.block :] - running[..., :length]
-        return self._norm * (window * phase[:length].conj()).imag
+        return np.array([np.correlate(row, self._taper) for row in noise])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -122,35 +124,31 @@ class Resampling:
     def weights(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The weights (replica, config) of the replicas `start` to `stop`; by default all."""
         stop = self.replicas + 1 if stop is None else stop
-        total = self._taper().sum()
-        size = (_STREAM, self._slots[-1] + self.block)
+        total = self._taper.sum()
+        size = (_STREAM, self._slots[-1] + self._length)
         weights = np.empty((stop - start, len(self.chains)))
         for stream in range(start // _STREAM, (stop - 1) // _STREAM + 1):
             noise = np.random.default_rng([self.seed, stream]).gamma(1 / total**2, total, size)
             first = stream * _STREAM
             low, high = max(start, first), min(stop, first + _STREAM)
             smooth = self._smooth(noise[low - first : high - first])
-            weights[low - start : high - start] = smooth[:, self._slots]
+            weights[low - start : high - start] = np.maximum(smooth, 1e-12).take(
+                self._slots, axis=1
+            )
         if start == 0:
             weights[0] = 1
-        # Rounding in the running sum must not leave a weight at or below zero.
-        return np.maximum(weights, 1e-12, out=weights)
+        return weights
 
     def stretch(self, members: np.ndarray) -> float:
         """The factor on a mean's deviations that makes up for centring on the sample's own mean."""
-        count = np.count_nonzero(members)
-        if self.block == 1:
-            shared = 1 / count
-        else:
-            indicator = np.zeros(self._slots[-1] + 2 * self.block - 1)
-            indicator[self._slots[members] + self.block - 1] = 1
-            shared = np.sum(self._smooth(indicator) ** 2) / count**2
+        counts = np.bincount(self._slots[members])
+        shared = np.sum(np.convolve(counts, self._taper) ** 2) / counts.sum() ** 2
         return self.inflation * float(np.sqrt((1 + shared) / max(1 - shared, 1e-12)))
 
     def dof(self, members: np.ndarray | None = None) -> float:
         """Degrees of freedom of a covariance from the configurations `members` and the replicas."""
         slots = self._slots if members is None else self._slots[members]
-        spectrum = np.abs(np.fft.fft(self._taper(), 2 * self.block)) ** 2
+        spectrum = np.abs(np.fft.fft(self._taper, 2 * self._length)) ** 2
         width = np.mean(spectrum**2)  # Σ_t k(t)², by Parseval's theorem
         span = np.minimum(np.diff(slots), width).sum() + 1
         from_data = max(min(len(slots), span / width) - 1, 1)
