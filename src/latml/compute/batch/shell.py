@@ -43,10 +43,12 @@ def python_module(profile: Profile, module: str, *arguments: object) -> str:
 
 
 def preamble(profile: Profile) -> list[str]:
-    """What precedes every job's command: this working directory and the site's prologue."""
+    """What precedes every job's command: this working directory and path, and the site's prologue."""
     options = profile.options
     prologue = options["job-script-prologue"] or options["env-extra"] or []
-    return [words("cd", Path.cwd()), *filter(None, prologue)]
+    # Not every batch system passes on the path, on which a job finds the command that submits.
+    path = f'export PATH="$PATH":{words(os.environ.get("PATH", os.defpath))}'
+    return [words("cd", Path.cwd()), path, *filter(None, prologue)]
 
 
 def local_path(path: str) -> Path:
