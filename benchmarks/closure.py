@@ -46,8 +46,28 @@ def closure(configs: int, ensembles: int) -> None:
         show(f"{title}: width over the ideal", np.nanstd(own) / np.sqrt(dof / (dof - 2)), 0.9, 1.1)
 
 
+def campaign(ensembles: int) -> None:
+    """The shipped recipe's analysis: nested, reweighted, prepared, matched and derived at once."""
+    recipe, pulls = latml.recipes.load("campaign"), {"charges": [], "moment": []}
+    options = {"estimators": recipe.built_estimators, "derived": recipe.expressions("derived")}
+    for seed in range(ensembles):
+        raw = latml.synthetic_campaign(seed=seed)
+        est = latml.estimate(
+            recipe.preparation.apply(raw), weights="w", replicas=200, seed=seed, **options
+        )
+        for name, x in {"charges": latml.charges(est)["g"], "moment": est.moment}.items():
+            found = latml.summary(latml.combine(x))
+            pulls[name].append((found.value.values - raw.attrs[name]) / found.error.values)
+    for name, own in pulls.items():
+        show(f"campaign, {name}: mean pull", np.mean(own), -0.15, 0.15)
+        show(f"campaign, {name}: width", np.std(own), 0.9, 1.1)
+
+
 if __name__ == "__main__":
-    chosen = options(__doc__, list(CONFIGS))
+    chosen = options(__doc__, [*CONFIGS, "campaign"])
     with quietly():
         for part in chosen.parts:
-            closure(CONFIGS[part], 20 if chosen.quick else 1000)
+            if part == "campaign":
+                campaign(3 if chosen.quick else 200)
+            else:
+                closure(CONFIGS[part], 20 if chosen.quick else 1000)

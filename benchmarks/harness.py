@@ -2,13 +2,15 @@
 
 import argparse
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dask
+import psutil
 from threadpoolctl import threadpool_limits
 
 from latml import LatmlWarning
@@ -59,6 +61,33 @@ def seconds(job: Callable[[], object], repeats: int = 1) -> float:
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+@contextmanager
+def peak_memory() -> Iterator[dict[str, float]]:
+    """The peak GB of this process, the "driver", and of its largest child, the "worker"."""
+    peaks, done, own = {"driver": 0.0, "worker": 0.0}, threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while True:
+            with suppress(psutil.Error):
+                for role, processes in (
+                    ("driver", [own]),
+                    ("worker", own.children(recursive=True)),
+                ):
+                    peaks[role] = max(
+                        [peaks[role], *(p.memory_info().rss / 1e9 for p in processes)]
+                    )
+            if done.wait(0.1):
+                return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
 
 
 def show(name: str, figure: float, least: float | None = None, most: float | None = None) -> None:

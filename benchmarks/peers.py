@@ -213,14 +213,13 @@ def fits(quick: bool) -> None:
     show("charges: lsqfit in a loop over the replicas", seconds(peer) / ours, least=10)
 
 
+PARTS = {part.__name__: part for part in (training, corrected_means, autocorrelated_errors, fits)}
+
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (training, corrected_means, autocorrelated_errors, fits)
-    }
-    chosen = options(__doc__, [*parts, "paper"])
+    chosen = options(__doc__, [*PARTS, "paper"])
     for name in chosen.parts:
         if name == "paper":
             whole_paper(chosen.quick)
         else:
             with quietly():
-                parts[name](chosen.quick)
+                PARTS[name](chosen.quick)

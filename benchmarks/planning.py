@@ -67,7 +67,7 @@ def closure(quick: bool) -> None:
 
 
 def linearised(quantity, rest: xr.Dataset):
-    """The linear function of the means that follows `quantity` best, over the replicas of `rest`."""
+    """The linear function of the means that follows `quantity` best, over replicas of `rest`."""
 
     def columns(est: xr.Dataset) -> np.ndarray:
         cells = np.hstack([est[name].values[0].reshape(est.sizes["replica"], -1) for name in rest])
@@ -86,7 +86,7 @@ def linearised(quantity, rest: xr.Dataset):
 
 
 def carried_out(plan: Plan, rest: xr.Dataset, error) -> xr.DataArray:
-    """Cost × variance on `rest`, whose sources are dealt out to configurations of the plan's size."""
+    """Cost × variance on `rest`, with its sources dealt out to configurations of the plan's size."""
     rows = rest.sizes["config"] * 8 // plan.sources
     variables = {
         name: (x.dims, x.values.reshape(rows, plan.sources, *x.shape[2:]))

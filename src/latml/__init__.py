@@ -37,7 +37,7 @@ _HOMES = {
     "results": ["combine", "independent", "summary"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-_PACKAGES = ("ising", "physics", "recipes", "report")
+_PACKAGES = ("ising", "physics", "progress", "recipes", "report", "results")
 
 __all__ = sorted([*_HOME_OF, *_PACKAGES])
 

@@ -27,7 +27,7 @@ _popcount: Any = intrinsic(_typed_popcount)
 
 @kernel
 def place_edges(edges: np.ndarray, columns: np.ndarray, ranks: np.ndarray) -> None:
-    """Put edges between distinct values of the sorted `columns`: all, or the next after each rank."""
+    """Put edges between distinct values of sorted `columns`: all, or the next after each rank."""
     for edge, column in zip(edges, columns):  # noqa: B905 (numba has no `strict`)
         few, count = np.sum(column[1:] > column[:-1]) <= len(ranks), 0
         passed = 0

@@ -78,7 +78,7 @@ def prices(
         for dim, each in price.items():
             one_of(dim, labels[name], f"a dimension in costs.{name}")
             wanted = labels[name][dim]
-            given = (
+            given: dict[str, Any] = (
                 {str(k): v for k, v in each.items()}
                 if isinstance(each, Mapping)
                 else dict.fromkeys(wanted, each)

@@ -20,7 +20,7 @@ _MOST_DIRECTIONS, _MOST_ENTRIES, _PROBE_REPLICAS = 1500, 512, 60
 
 @dataclass(frozen=True)
 class Influence:
-    """`rows` (config, source, entry): their mean over any rows is the deviation of the quantities."""
+    """`rows` (config, source, entry): their mean over any rows is the quantities' deviation."""
 
     names: list[str]
     values: np.ndarray

@@ -180,8 +180,9 @@ def _errors(error: Any, names: list[str]) -> np.ndarray:
 def _impossible(search: Search, direct: Designs) -> LatmlError:
     if search.errors is None:
         return LatmlError(
-            f"the budget of {search.budget:g} is too small: measuring {FEWEST_LABELED} configurations, "
-            f"the fewest that give an honest error, costs {FEWEST_LABELED * search.cost(direct).min():g}"
+            f"the budget of {search.budget:g} is too small: measuring {FEWEST_LABELED} "
+            "configurations, the fewest that give an honest error, costs "
+            f"{FEWEST_LABELED * search.cost(direct).min():g}"
         )
     needed = (search.variance(direct)[:, 0] * (search.variances.unit / search.errors) ** 2).max(
         axis=1

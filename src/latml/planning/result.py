@@ -112,7 +112,7 @@ class Plan:
         return self._configs(measurement)[:, None] & (np.arange(self.sources) < measurement.sources)
 
     def listing(self, configs: Sequence[Any] | np.ndarray | None = None) -> pd.DataFrame:
-        """Every (config, source, variable) to measure. `configs` are labels to use, in chain order."""
+        """Every (config, source, variable) to measure. `configs` are labels, in chain order."""
         labels = np.arange(self.configs) if configs is None else np.asarray(configs)[: self.configs]
         if len(labels) < self.configs:
             raise LatmlError(f"the plan needs {self.configs} configurations, not {len(labels)}")

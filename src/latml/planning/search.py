@@ -1,7 +1,7 @@
 """The cheapest nested design.
 
-Each unit is in a tier, or is not measured. Tier 0 is measured on every row, and each further tier on
-fewer configurations or on fewer sources than the one before.
+Each unit is in a tier, or is not measured. Tier 0 is measured on every row, and each further tier
+on fewer configurations or on fewer sources than the one before.
 """
 
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ Tiers = tuple[int | None, ...]
 
 @dataclass(frozen=True)
 class Designs:
-    """Designs with the same tiers: each tier's share of configurations and its sources, as (design, tier)."""
+    """Designs with the same tiers: the shares of configurations and the sources (design, tier)."""
 
     tiers: Tiers
     shares: np.ndarray
@@ -162,7 +162,7 @@ class Search:
 
     def _neighbours(self, tiers: Tiers) -> Iterator[Tiers]:
         free = [number for number, always in enumerate(self.always) if not always]
-        groups = {(number,) for number in free}
+        groups: set[tuple[int, ...]] = {(number,) for number in free}
         groups |= {
             tuple(n for n in free if self.units[n].price.name == self.units[number].price.name)
             for number in free

@@ -75,7 +75,7 @@ def _cells(results: Results, wanted: list[str] | None) -> dict[str, tuple[str, C
             label: pair for label, pair in cells.items() if label in shown and pair[0] not in steps
         }
         return final or cells
-    chosen = {}
+    chosen: dict[str, tuple[str, Cell]] = {}
     for key in wanted:
         found = {
             label: (name, c) for label, (name, c) in cells.items() if key in (label, name, c.name)

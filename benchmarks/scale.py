@@ -1,0 +1,133 @@
+"""How an estimate scales with workers and with data, on a local `distributed` cluster."""
+
+import pickle
+import tempfile
+import time
+from collections import defaultdict
+from graphlib import TopologicalSorter
+
+import cloudpickle
+import dask
+import psutil
+from dask.optimization import cull
+from distributed import Client, get_task_stream
+from harness import options, peak_memory, quietly, seconds, show
+from shapes import SHAPES, bundled, paper
+
+import latml
+
+
+def cluster(workers: int) -> Client:
+    client = Client(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit="2GB",
+        host="127.0.0.1",
+        dashboard_address=None,
+    )
+    # Imports and compiled kernels load once per worker, which is no part of scaling.
+    latml.estimate(bundled(), estimators=["crossfit", "p2"], replicas=2)
+    return client
+
+
+def stored(data, folder: str):
+    with dask.config.set(scheduler="threads"):
+        latml.write_ensemble(data, f"{folder}/data.zarr", overwrite=True)
+    return latml.open_ensemble(f"{folder}/data.zarr")
+
+
+def graph_megabytes(later) -> float:
+    return (
+        len(cloudpickle.dumps(cull(dict(later.dask), [later.key])[0], pickle.HIGHEST_PROTOCOL))
+        / 1e6
+    )
+
+
+def workers(quick: bool, folder: str) -> None:
+    """The times are for a tenth of the 500 replicas, which overstates the serial part."""
+    data, p2, times = stored(paper(0.1 if quick else 1), folder), latml.P2(train=60), {}
+    for count in (1, 2):
+        with cluster(count):
+            times[count] = seconds(
+                lambda: latml.estimate(data, estimators=p2, replicas=3 if quick else 50)
+            )
+    show("paper-size P2: two workers over one", times[1] / times[2], least=1.8)
+
+
+def projection(quick: bool, folder: str) -> None:
+    """Measured task times on the whole graph. Training tasks not run get the mean of those run."""
+    data, p2 = stored(paper(0.1 if quick else 1), folder), latml.P2(train=60)
+    with cluster(1) as client:
+        start = time.perf_counter()
+        with get_task_stream() as surveying:
+            whole = latml.estimate(data, estimators=p2, compute=False)
+        prepared = time.perf_counter() - start
+        graph, needs = cull(dict(whole.dask), [whole.key])
+        training = [key for key in graph if dask.utils.key_split(key) == "retrain"]
+        with get_task_stream() as stream:
+            client.get(
+                graph, training[:8] + [k for k in graph if dask.utils.key_split(k) == "resample"]
+            )
+        trivial = [dask.delayed(abs)(number) for number in range(2000)]
+        per_task = seconds(lambda: dask.compute(trivial)) / len(trivial)
+
+    def duration(record: dict) -> float:
+        return sum(span["stop"] - span["start"] for span in record["startstops"])
+
+    by_kind = defaultdict(list)
+    for record in stream.data:
+        by_kind[dask.utils.key_split(record["key"])].append(duration(record))
+    cost = {key: sum(own := by_kind[dask.utils.key_split(key)]) / max(len(own), 1) for key in graph}
+    finish: dict = {}
+    for key in TopologicalSorter(needs).static_order():
+        finish[key] = cost[key] + max((finish[need] for need in needs[key]), default=0)
+    survey = [duration(record) for record in surveying.data]
+    work, critical = sum(cost.values()) + sum(survey), finish[whole.key] + 4 * max(survey)
+    # The driver's own part and the scheduler's stay serial, however many workers there are.
+    serial = max(prepared - sum(survey), 0) + per_task * len(graph)
+    show("paper-size P2: tasks", len(graph))
+    show("paper-size P2: graph in MB", graph_megabytes(whole), most=10)
+    show("  seconds of work", work)
+    show("  seconds on the critical path", critical)
+    show("  serial seconds of driver and scheduler", serial)
+    show(
+        "projection: speed-up on 1,000 workers",
+        (work + serial) / (serial + critical + work / 1000),
+        least=100,
+    )
+
+
+def data_size(quick: bool, folder: str) -> None:
+    times = {}
+    for factor in (0.1, 1) if quick else (1, 10):
+        data = stored(paper(factor), folder)
+        with cluster(2), peak_memory() as memory:
+            before = psutil.Process().memory_info().rss / 1e9
+            times[factor] = seconds(lambda data=data: latml.estimate(data))
+            graph = graph_megabytes(latml.estimate(data, compute=False))
+        show(
+            f"CrossFit on {factor} × the paper's data ({data.nbytes / 1e9:.1f} GB): seconds",
+            times[factor],
+        )
+        show("  growth of the driver in GB", memory["driver"] - before)
+        show("  largest worker in GB", memory["worker"], most=2)
+        show("  graph in MB", graph, most=10)
+    show("ten times the data: time", max(times.values()) / min(times.values()), most=12)
+
+
+def targets(quick: bool, folder: str) -> None:
+    data = stored(SHAPES["targets_100000"]().isel(mom=slice(30 if quick else None)), folder)
+    with cluster(2), peak_memory() as memory:
+        time = seconds(
+            lambda: latml.estimate(data, estimators=["labeled", latml.CrossFit(match="mom")])
+        )
+    show(f"{data.y[0, 0].size} targets: seconds", time)
+    show("  largest worker in GB", memory["worker"], most=2)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (workers, projection, data_size, targets)}
+    chosen = options(__doc__, list(parts))
+    with quietly(one_core=False), tempfile.TemporaryDirectory() as scratch:
+        for name in chosen.parts:
+            parts[name](chosen.quick, scratch)
