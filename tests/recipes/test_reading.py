@@ -1,4 +1,7 @@
+import inspect
 import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import tomli_w
 import xarray as xr
 
 import latml
+from latml.cli.run import command
 from latml.recipes import load, parse
 from latml.recipes.context import Run
 from latml.recipes.expressions import Expression
@@ -77,10 +81,6 @@ def test_a_resolved_recipe_reads_as_the_same(name):
 
 
 def test_every_option_of_estimate_is_a_key_and_a_flag():
-    import inspect
-
-    from latml.cli.run import command
-
     options = set(inspect.signature(latml.estimate).parameters) - {"compute"}
     assert options <= set(inspect.signature(latml.recipes.Recipe).parameters)
     assert options <= set(inspect.signature(command).parameters)
@@ -122,3 +122,11 @@ def test_expressions_equal_xarray():
 def test_expressions_are_arithmetic_only(text):
     with pytest.raises(latml.LatmlError, match="cannot read"):
         Expression(text, "derived.y")
+
+
+def test_the_manual_shows_valid_recipes():
+    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert len(blocks) > 5
+    for block in blocks:
+        parse({"ensemble": "example", **tomllib.loads(block)})

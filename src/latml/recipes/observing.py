@@ -151,7 +151,7 @@ def _labeled(run: Run) -> np.ndarray:
     if run.results.estimate["design"].item():
         design = run.call(study, derived=None, block=1).design
         if groups := target_groups(design):
-            return design.mask(min((rows for rows, _ in groups), key=int.bit_count)).any(axis=1)
+            return design.mask(min((rows for rows, _ in groups), key=design.count)).any(axis=1)
     return np.ones(run.ensemble.sizes["config"], dtype=bool)
 
 

@@ -56,6 +56,8 @@ def cells_in(
         labels = live[dim].values[live.any(set(live.dims) - {dim}).values].tolist()
         fixed[dim] = at[dim] if at.get(dim) in labels else _usual(dim, labels, fixed.get("tau"))
         live = live.sel({dim: fixed[dim]}, drop=True)
+    # Rather all Γ of one momentum, than one Γ of several.
+    live = live.transpose(..., "gamma", missing_dims="ignore")
     cells = []
     for index in np.argwhere(live.values)[:most]:
         rest = {dim: live[dim].values.tolist()[i] for dim, i in zip(live.dims, index, strict=True)}

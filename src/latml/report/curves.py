@@ -70,8 +70,8 @@ def _ratio_grid(ratios: xr.DataArray, cells: list[Cell], fitted: xr.Dataset | No
                     t = np.linspace(1, tau - 1, 25)
                     curve = charge_curve(fit.isel(replica=0).reset_coords(drop=True), [tau], t)
                     ax.plot(t - tau / 2, curve.values.ravel(), color=style_of(index)["color"])
-            where = replace(cell, name="C3/C2").label(("tau", "t"))
-            ax.set(title=title, xlabel="t − τ/2", ylabel=where)
+            where = replace(cell, name="C3/C2").label(("tau", "t")).removesuffix("]")
+            ax.set(title=title, xlabel="t − τ/2", ylabel=where.replace("[", "\n", 1))
             ax.label_outer()
         figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=8)
     return figure

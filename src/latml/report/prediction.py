@@ -63,7 +63,11 @@ def correlation_figure(results: Results) -> Iterator[Figure]:
     if "correlations" not in results.groups:
         return
     r = results["correlations"]["r"]
-    with drawing(*grid_of(r.sizes["shown_input"], 2), panel=(4.2, 2.9), sharey=True) as (
+    with drawing(
+        *grid_of(r.sizes["shown_input"], 2),
+        panel=(4.2 if r.sizes["shown_input"] > 1 else 6.5, 3.2),
+        sharey=True,
+    ) as (
         figure,
         axes,
     ):

@@ -12,7 +12,9 @@ from latml.report.cells import written
 from latml.report.headlines import (
     COMBINED,
     LEARNING,
+    MOST_CELLS,
     Headline,
+    cells_of_group,
     headlines,
     leader,
     learns,
@@ -30,6 +32,8 @@ def verdicts(results: Results) -> Iterator[Item]:
     """A verdict for each headline, and how to read them."""
     estimate, found = results.estimate, headlines(results)
     yield from (verdict(results, each) for each in found)
+    if any(len(cells_of_group(results, name)) >= MOST_CELLS for name in results.physics):
+        yield "Of a large quantity only some entries have a verdict; results.zarr holds them all."
     if mixes(estimate):
         yield "Each value is the least-variance mix of the cross-fit and the labeled data."
     else:
