@@ -86,7 +86,7 @@ def linearised(quantity, rest: xr.Dataset):
 
 
 def carried_out(plan: Plan, rest: xr.Dataset, error) -> xr.DataArray:
-    """Cost × variance on `rest`, with its sources dealt out to configurations of the plan's size."""
+    """Cost × variance on `rest`, whose sources are dealt to configurations of the plan's size."""
     rows = rest.sizes["config"] * 8 // plan.sources
     variables = {
         name: (x.dims, x.values.reshape(rows, plan.sources, *x.shape[2:]))

@@ -1,4 +1,4 @@
-"""A stranger's install runs the demo: outside the checkout, with nothing writable but one folder."""
+"""A stranger's install runs the demo: outside the checkout, with one writable folder."""
 
 import os
 import shutil

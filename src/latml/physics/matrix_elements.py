@@ -12,7 +12,7 @@ from latml.physics.arguments import interval, one_of, pair, variable, whole_numb
 from latml.physics.fitting import fit
 from latml.physics.frame import Frame
 from latml.physics.models import Constant
-from latml.physics.quality import fit_flags, warn_of_failures
+from latml.physics.quality import POOR_Q, warn_of_failures
 from latml.physics.ratios import ratio
 from latml.physics.two_state import ELEMENTS, SPECTRUM, TwoState
 from latml.physics.windows import first_acceptable, forward_range, most_precise
@@ -98,10 +98,11 @@ def charges(
     texts = {"window": text, "method": method, "normalisation": "bare"}
     result = result.assign_coords({k: np.array(v, dtype=object) for k, v in texts.items()})
     if defaults:
-        announce(
-            f"charges ({method}): "
-            + "; ".join(filter(None, [text, result["priors"].item(), *fit_flags(result)]))
-        )
+        share = float(result["correlated"].mean())
+        weights = {0.0: "uncorrelated", 1.0: "correlated"}.get(share, "correlated where supported")
+        poor = f"poor fit: Q = {float(result['Q'].min()):.1g}" * bool((result["Q"] < POOR_Q).any())
+        words = [text, result["priors"].item(), weights, poor]
+        announce(f"charges ({method}): {'; '.join(filter(None, words))}")
     return result
 
 
