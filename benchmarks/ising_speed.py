@@ -72,7 +72,7 @@ def rates(steps):
             runs = [min(worm_alone(*case, updates, loop) for _ in range(3)) for loop in loops]
             assert len({count for _, count in runs}) == 1, "the loops took different paths"
             ours, plain, masks, whole = (
-                count / seconds / 1e6 for seconds, count in (*runs, simulated(*case, 2 * updates))
+                count / seconds / 1e6 for seconds, count in (*runs, simulated(*case, None))
             )
             print(
                 f"  {Lattice(case[0])!s:8} {case[1]:4} {ours:8.0f} {plain:9.0f} {masks:9.0f} "

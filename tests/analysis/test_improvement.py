@@ -37,6 +37,15 @@ def test_the_error_is_honest_whatever_the_better_estimator(method, better):
         assert true < {"measured": 0.06, "exact": 0.05, "noisier": 0.115}[better]
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_the_error_stays_honest_in_a_difference_with_the_better_estimator(method):
+    data = experiments(100, 300)
+    close = 0.9 * (data.control - 1) + 0.1 * data.target
+    est = latml.estimate(data.assign(target=close, better=2 + 8 * (data.better - 2)), block=1)
+    improved = improve(est.target, est.control, est.better, method=method)
+    assert 0.85 < calibration(est.better - improved)[1] < 1.15
+
+
 def test_linear_is_the_textbook_control_variate():
     data = experiments(400, 1).squeeze("run")
     target, zero = data.target.values, (data.control - data.better).values

@@ -13,7 +13,9 @@ def findings(page):
 
 def test_the_papers_figures_show_the_default_the_tree_and_the_exact_curve():
     ensemble = simulate((4, 4), [3.0, 2.0], 0.2, updates=100_000)
-    figures = ising_page(ensemble).figures
+    page = ising_page(ensemble)
+    assert not any("⟨σ⟩, " in line and "It loses" in line for line in findings(page))
+    figures = page.figures
     assert [name.split("-")[1] for name in figures][:9] == list("123456789")
     handles, labels = figures["ising-5-m1"].axes[0].get_legend_handles_labels()
     drawn = dict(zip(labels, handles, strict=True))
@@ -26,8 +28,9 @@ def test_the_papers_figures_show_the_default_the_tree_and_the_exact_curve():
 
 
 def test_the_page_says_where_the_tree_loses():
-    page = ising_page(simulate((16, 16), 2.5, 0.2, updates=50_000))
-    assert any(", tree" in line and "loses to plain at T = 2.5" in line for line in findings(page))
+    ensemble = simulate((16, 16), 2.5, 0.2, updates=50_000)
+    page = ising_page(ensemble.assign(G2=2 * ensemble.G2 - ensemble.G2.mean()))
+    assert any("⟨σ⟩, tree" in line and "It loses to plain" in line for line in findings(page))
     assert not any("exact" in line for line in findings(page))
 
 

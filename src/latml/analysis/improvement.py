@@ -84,12 +84,10 @@ def improve(
     return ordered.copy(data=improved.reshape(ordered.shape)).transpose(*target.dims)
 
 
-def tree_predictions(
-    target: np.ndarray, control: np.ndarray, better: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """What a fully grown tree from `control` to `target` predicts for `better`, and in which leaf.
+def tree_predictions(target: np.ndarray, control: np.ndarray, better: np.ndarray) -> np.ndarray:
+    """What a fully grown tree from `control` to `target` predicts for `better`.
 
-    >>> tree_predictions(np.array([5.0, 7.0]), np.array([0.0, 1.0]), np.array([0.9, 0.2]))[0]
+    >>> tree_predictions(np.array([5.0, 7.0]), np.array([0.0, 1.0]), np.array([0.9, 0.2]))
     array([7., 5.])
     """
     from sklearn.tree import DecisionTreeRegressor
@@ -100,7 +98,7 @@ def tree_predictions(
     train, asked = (((each - centre) / unit)[:, None] for each in (control, better))
     tree = DecisionTreeRegressor(random_state=0).fit(train, (target - offset) / scale)
     asked = asked.clip(train.min(), train.max())
-    return offset + scale * tree.predict(asked), tree.apply(asked)
+    return offset + scale * tree.predict(asked)
 
 
 def _slope(y: np.ndarray, x: np.ndarray) -> float:
@@ -122,12 +120,12 @@ def _tree(y: np.ndarray, c: np.ndarray, g: np.ndarray) -> np.ndarray:
     The scatter of the predictions, which the paper quotes, is too small where they come from few
     leaves, and is not correlated with other results as it should be.
     """
-    predictions, leaves = tree_predictions(y[1:], c[1:], g[1:])
-    slope = _slope(y, c)
-    residual = (y - y[0]) - slope * (c - c[0])
-    # Each leaf is one replica, whose own residual averages out only over many leaves.
-    from_leaves = np.sum((np.bincount(leaves) / len(leaves)) ** 2)
-    return predictions.mean() + slope * (g - g[0]) + np.sqrt(1 + from_leaves) * residual
+    trend = y + _slope(y, c) * (g - c)
+    # The tree leaves its trend where it cannot extrapolate, or draws on few leaves. Nothing else
+    # shares that error, so it must not cancel in a difference such as G₂ − G̃₁².
+    departure = tree_predictions(y[1:], c[1:], g[1:]).mean() - trend[0]
+    noise = np.random.default_rng(0).normal(size=len(y) - 1)
+    return trend + departure * (1 + np.r_[0, noise])
 
 
 _METHODS = {"linear": _linear, "tree": _tree}

@@ -14,7 +14,7 @@ from latml.errors import LatmlError
 from latml.results import independent
 from latml.results.coordinates import check_replicas
 
-_FEWEST_POINTS = 5
+FEWEST_POINTS = 5
 _GRID = np.linspace(-1, 1, 401)
 
 # From the temperatures and (replica, temperature) to the located temperature (replica), and the
@@ -55,9 +55,9 @@ def crossing(first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
 
 def _locate(curve: xr.DataArray, locator: Locator, failure: str) -> xr.DataArray:
     check_replicas(curve)
-    if not isinstance(curve, xr.DataArray) or curve.sizes.get("temperature", 0) < _FEWEST_POINTS:
+    if not isinstance(curve, xr.DataArray) or curve.sizes.get("temperature", 0) < FEWEST_POINTS:
         raise LatmlError(
-            f"this needs one variable of an estimate, at {_FEWEST_POINTS} or more temperatures"
+            f"this needs one variable of an estimate, at {FEWEST_POINTS} or more temperatures"
         )
     curve = curve.sortby("temperature")
     scan = curve["temperature"].values

@@ -7,19 +7,25 @@ import xarray as xr
 
 from latml.errors import LatmlError, listing
 from latml.ising import observables, peak
+from latml.ising.critical import FEWEST_POINTS
 from latml.ising.quantities import SYMBOLS
 from latml.report.ising_figures import further_figures, paper_figures
 from latml.report.ising_study import Study, value_and_error
 from latml.report.page import Flag, Item, Page, Section, Table, Verdict
 from latml.results import format_value
 
-# Errors from about a hundred blocks are themselves uncertain by 6 %.
-_NOTICEABLE = 0.1
+# Ratios of errors between these count as no change.
+_GAIN, _LOSS = 0.9, 1.02
 _SUSPECT_PULL = 4.5
 _LEGEND = (
     "σ is the mean spin and χ = ⟨σ²⟩ − ⟨σ⟩². cluster, the default, averages over the spins of "
     "Fortuin–Kasteleyn clusters. plain counts monomers (f_n), and tree is Kim and Unger's decision "
-    "tree, fed the worm's length G₂; both need a field. Errors are compared within this run."
+    "tree, fed the worm's length G₂; both need a field."
+)
+_ON_RATIOS = (
+    " The tree helps only where G₂ is less noisy "
+    "than f₂, and loses to plain elsewhere, as on 16×16 at h = 0.2, T = 2.5. The ratios below are "
+    "of this run's errors, and uncertain by 10 to 20 %."
 )
 
 
@@ -38,8 +44,9 @@ def ising_page(ensemble: xr.Dataset, estimate: xr.Dataset | None = None) -> Page
     verdicts = [*_agreement(study, shown), *(_gains(study) if learned else ()), *_peak(study)]
     notes = study.estimate["warnings"].item().splitlines()
     further = ("m3", "m4", "binder") if learned else shown
+    legend = _LEGEND + _ON_RATIOS * learned
     sections = [
-        Section("Findings", [_LEGEND, *verdicts, *(Flag("Too short", note) for note in notes)]),
+        Section("Findings", [legend, *verdicts, *(Flag("Too short", note) for note in notes)]),
         Section("Results", [_results(study, shown)]),
         Section("The paper's figures", list(paper_figures(study)) if learned else []),
         Section("Further moments", list(further_figures(study, further))),
@@ -78,6 +85,7 @@ def _gains(study: Study) -> Iterator[Verdict]:
     comparisons = [
         *((name, "cluster", "plain", "") for name in ("m1", "chi", "binder")),
         ("m1", "tree", "plain", "The paper has about 0.6 on 4×4. "),
+        ("m2", "tree", "plain", "That is G₂ against f₂. "),
         ("chi", "tree", "baseline", "The paper has 0.3 to 0.8 on 4×4. "),
         ("chi", "tree", "plain", ""),
         ("m3", "tree", "plain", ""),
@@ -94,7 +102,7 @@ def _gains(study: Study) -> Iterator[Verdict]:
         text = f"times the error of {rival}. {claim}"
         worse, level = (
             listing((f"{T:g}" for T in study.temperatures[where]), most=20)
-            for where in (ratio > 1 + _NOTICEABLE, np.abs(ratio - 1) <= _NOTICEABLE)
+            for where in (ratio > _LOSS, (ratio >= _GAIN) & (ratio <= _LOSS))
         )
         text += f"It loses to {rival} at T = {worse}. " if worse else ""
         text += f"It gains nothing at T = {level}." if level else ""
@@ -107,7 +115,7 @@ def _gains(study: Study) -> Iterator[Verdict]:
 
 
 def _peak(study: Study) -> Iterator[Item]:
-    if study.estimate["h"] == 0 or len(study.temperatures) == 1:
+    if study.estimate["h"] == 0 or len(study.temperatures) < FEWEST_POINTS:
         return
     try:
         found = format_value(*map(float, value_and_error(peak(study.replicas("chi", "cluster")))))

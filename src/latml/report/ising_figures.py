@@ -81,8 +81,14 @@ def _legend(figure: Any, axes: Any) -> None:
 
 def _logarithmic(axes: Any, label: str) -> None:
     axes.set(xlabel="T", ylabel=label)
-    if any((line.get_ydata() > 0).any() for line in axes.lines):
+    siblings = axes.get_shared_y_axes().get_siblings(axes)
+    drawn = np.concatenate([line.get_ydata() for each in siblings for line in each.lines])
+    if (decades := np.log10(drawn[drawn > 0])).size:
         axes.set_yscale("log", nonpositive="mask")
+        # Whole decades leave two labels at least, however flat the lines are.
+        axes.set_ylim(10 ** np.floor(decades.min() - 0.05), 10 ** np.ceil(decades.max() + 0.05))
+        axes.yaxis.set_major_formatter("{x:.0e}")
+        axes.yaxis.set_minor_formatter("")
 
 
 def _draw_values(axes: Any, study: Study, name: str) -> None:
@@ -146,7 +152,7 @@ def _learning(study: Study) -> Iterator[Figure]:
             ("m2", "cluster"),
         )
     )
-    clouds = {"plain": (f2, f1), "tree": (g2, tree_predictions(f1, f2, g2)[0]), "cluster": (c2, c1)}
+    clouds = {"plain": (f2, f1), "tree": (g2, tree_predictions(f1, f2, g2)), "cluster": (c2, c1)}
     truth = [study.truth[name].values[at] for name in ("m2", "m1")]
     where = f"at T = {study.temperatures[at]:g}"
 
@@ -177,7 +183,7 @@ def _learning(study: Study) -> Iterator[Figure]:
             for each, cloud in clouds.items():
                 color = _style(each, "")["color"]
                 panel.hist(cloud[index], edges, color=color, alpha=0.6, label=_SERIES[name][each])
-            panel.axvline(truth[index], color="black", linewidth=0.8, label=study.reference)
+            panel.axvline(truth[index], color="black", lw=0.8, label=f"{study.reference} value")
             panel.set(xlabel=SYMBOLS[name], ylabel="bootstrap samples", ylim=(0, len(f1) / 4))
             panel.locator_params(nbins=5)
             panel.legend()
