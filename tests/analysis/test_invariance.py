@@ -1,5 +1,8 @@
 """What must not change an estimate."""
 
+import importlib
+import sys
+
 import cloudpickle
 import dask
 import numpy as np
@@ -172,3 +175,31 @@ def test_the_graph_does_not_hold_a_stored_ensemble(tmp_path):
         latml.open_ensemble(tmp_path / "data.zarr"), "c3pt", labeled=0.3, compute=False
     )
     assert len(cloudpickle.dumps(dict(later.dask))) < data.nbytes / 20
+
+
+@pytest.mark.parametrize("edit", [("d.y**2", "d.y**3"), ("x[:, 0]", "2 * x[:, 0]")])
+def test_edited_functions_and_models_do_not_reuse_checkpoints(edit, tmp_path, monkeypatch):
+    source = """
+def f(d):
+    return d.y**2
+
+class Model:
+    def fit(self, x, y):
+        return self
+
+    def predict(self, x):
+        return x[:, 0]
+"""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for text in (source, source.replace(*edit)):
+        (tmp_path / "own.py").write_text(text)
+        monkeypatch.delitem(sys.modules, "own", raising=False)
+        own = importlib.import_module("own")
+        options = {
+            "estimators": latml.P2(model=own.Model()),
+            "derived": {"f": own.f},
+            "replicas": 3,
+        }
+        kept = latml.estimate(pairs(40), "y", labeled=0.5, checkpoint=tmp_path / "kept", **options)
+        assert_same(latml.estimate(pairs(40), "y", labeled=0.5, **options), kept, rtol=0)

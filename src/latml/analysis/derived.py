@@ -1,5 +1,6 @@
 """Derived variables: functions of one configuration's measurements, as further columns."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,12 +23,17 @@ _PROBES = 24
 
 @dataclass(frozen=True)
 class Derivation:
-    """A user's `function` of the variables `fields`, on arrays (config, source, column)."""
+    """A user's `function` of the variables `fields`, on arrays (config, source, column).
+
+    `trial` is a digest of some results: an imported function goes by its name in task keys, so an
+    edited one would otherwise reuse checkpoints.
+    """
 
     name: str
     function: Function
     fields: tuple[Field, ...]
     coords: dict[Hashable, Any]
+    trial: bytes = b""
 
     @property
     def columns(self) -> np.ndarray:
@@ -103,6 +109,7 @@ def with_derived(
             Derivation(name, function, tuple(base.table.fields.values()), coords), base
         )
         result, groups, depends = _probe(derivation, base)
+        derivation = replace(derivation, trial=hashlib.sha256(result.values.tobytes()).digest())
         for dim in set(result.dims) & set(design.table.indexes):
             if not result.get_index(dim).equals(design.table.indexes[dim]):
                 raise LatmlError(

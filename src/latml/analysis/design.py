@@ -1,5 +1,6 @@
 """Which cells are targets, and on which rows each may be seen."""
 
+import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -158,11 +159,13 @@ def _aligned(labeled: Any, field: Field, ensemble: xr.Dataset) -> xr.Variable:
         or "config" not in labeled.dims
     ):
         given = (
-            f"{labeled.dtype} over {labeled.dims}" if hasattr(labeled, "dims") else repr(labeled)
+            f"{labeled.dtype} over {labeled.dims}"
+            if hasattr(labeled, "dims")
+            else reprlib.repr(labeled)
         )
         raise LatmlError(
             "labeled must be a share above 0 and at most 1, or a boolean DataArray over 'config', "
-            f"not {given[:80]}"
+            f"not {given}"
         )
     labeled = labeled.rename({old: new for old, new in GREEK.items() if old in labeled.dims})
     for dim in labeled.dims:

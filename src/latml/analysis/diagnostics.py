@@ -175,6 +175,9 @@ def _statistics(
     o, f = observed[members], sample.per_config(sample.models[:, -1], rows)[0][members]
     count, share = sample.labeled.sum(), sample.labeled_share()
     bias, error = sample.bias(rows), estimator.value(sample)[1:].std(axis=0, ddof=1)
+    # Of a constant target only rounding varies, and its ratios mean nothing.
+    constant = np.ptp(o, axis=0) < 1e-13
+    o, error = np.where(constant, np.nan, o), np.where(constant, np.nan, error)
     chains = frame.resampling.chains.subset(members)
     with np.errstate(all="ignore"):
         s = f.std(axis=0) / o.std(axis=0)

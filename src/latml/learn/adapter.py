@@ -1,5 +1,7 @@
 """Any scikit-learn regressor as a learner."""
 
+import hashlib
+import marshal
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +18,16 @@ def as_learner(model: Any) -> Learner:
     if isinstance(model, type) or not all(hasattr(model, name) for name in ("fit", "predict")):
         raise LatmlError(f"model must be a regressor such as Ridge(), not {model!r}")
     try:
-        return model.learner() if hasattr(model, "learner") else Adapted(model)
+        return model.learner() if hasattr(model, "learner") else Adapted(model, _code_of(model))
     except ValueError as error:
         raise LatmlError(f"model: {error}") from error
+
+
+def _code_of(model: Any) -> bytes:
+    """Task keys name a class and no more, so an edited one would otherwise reuse checkpoints."""
+    methods = [getattr(each, "__code__", None) for each in vars(type(model)).values()]
+    # Marshal's later versions depend on reference counts.
+    return hashlib.sha256(marshal.dumps(methods, 2)).digest()
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Adapted:
     """
 
     regressor: Any
+    code: bytes
 
     def seconds(self, rows: int, inputs: int) -> float:
         """Roughly how long one target takes."""
