@@ -47,6 +47,7 @@ from latml.recipes.reading import SHIPPED
         ("[charges]\nmethod = 'plato'", "charges.method"),
         ("[charges]\ntwo_point = 'c2'", "charges.two_point"),
         ("[[charges]]\n[[charges]]", "charges.name"),
+        ("[ratio]\npart = 'imag'", "ratio.part"),
         ("[charges]\nname = '../g'", "charges.name"),
         ("[fit]", "fit.models is missing"),
         ("[fit.models]\nc2pt = 'lambda t, a: a'", "fit.models.c2pt"),

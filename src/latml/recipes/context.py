@@ -128,7 +128,7 @@ class Run:
             known(label, ensemble.get_index(dim), f"report.at: there is no {dim} = {label!r}")
         variables = [*map(str, ensemble), *recipe.derived]
         for request in recipe.requests:
-            request.check(variables)
+            request.check(variables, ensemble)
             variables += [request.name] * (request.kind in ("ratio", "effective_mass"))
         raw = [*map(str, ensemble.variables)]
         usable = [

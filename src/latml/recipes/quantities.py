@@ -9,6 +9,7 @@ import xarray as xr
 
 from latml import physics
 from latml.errors import LatmlError
+from latml.physics.arguments import real_part
 from latml.recipes.checking import at_key, checked, known, options_for
 from latml.recipes.expressions import Expression
 
@@ -42,7 +43,7 @@ class Request:
             known(options["method"], methods, f"{kind}.method: {options['method']!r} is no method")
         return cls(kind, name, options)
 
-    def check(self, variables: Collection[str]) -> None:
+    def check(self, variables: Collection[str], ensemble: xr.Dataset) -> None:
         """Refuse names that the estimate will not have, before it is computed."""
         defaults = FUNCTIONS[self.kind].__kwdefaults__ or {}
         given = {**defaults, **self.options}
@@ -52,6 +53,8 @@ class Request:
         named += [("operators", name) for name in (given.get("operators") or {}).values()]
         for key, name in named + [("models", name) for name in given.get("models", ())]:
             known(name, variables, f"{self.kind}.{key}: there is no variable {name!r}")
+        if given.get("three_point", "") in ensemble:
+            real_part(ensemble[given["three_point"]], given["part"], f"{self.kind}.part")
 
     def __call__(self, estimate: xr.Dataset) -> xr.Dataset:
         with at_key(self.kind if self.name == self.kind else f"{self.kind} {self.name!r}"):

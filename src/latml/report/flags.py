@@ -53,7 +53,7 @@ def _of_estimate(results: Results) -> Iterator[Flag]:
         )
     if (dof := float(estimate["dof"].min())) < _FEW:
         yield Flag(
-            "Few independent configurations",
+            "Few configurations or replicas",
             f"An estimator has only {dof:.0f} degrees of freedom, so its errors are themselves "
             f"uncertain by {(2 * max(dof, 1)) ** -0.5:.0%}.",
         )
