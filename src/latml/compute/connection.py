@@ -54,8 +54,7 @@ def connect(name: str | os.PathLike[str] | None = None) -> Client:
         return _checked(client_of(ClusterFolder.find(target)))
     address = target if ":" in target and not Path(target).is_file() else _address_in(Path(target))
     try:
-        _knock(address)
-        return _checked(AttachedClient(address, timeout=_PATIENCE))
+        return _checked(_attach(address))
     except LatmlError:
         raise
     except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -72,10 +71,7 @@ def client_of(folder: ClusterFolder, *, as_default: bool = True) -> Client:
     if "//127." in address and host != socket.gethostname():
         raise LatmlError(f"the cluster {folder.name!r} can be reached only from {host}")
     try:
-        _knock(address)
-        return AttachedClient(
-            address, security=folder.security(), timeout=_PATIENCE, set_as_default=as_default
-        )
+        return _attach(address, security=folder.security(), set_as_default=as_default)
     except ConnectionRefusedError as error:
         raise DeadClusterError(folder, f"its scheduler on {host} was killed") from error
     except OSError as error:
@@ -101,6 +97,15 @@ def announce(folder: ClusterFolder) -> None:
         link = f"{link.partition('?')[0]} (the link with its token: {folder.path}/dashboard-link)"
     say(f"dashboard: {link}")
     say(f"to see it from your own computer, first run there: {contact['ssh']}")
+
+
+def _attach(address: str, **options: Any) -> Client:
+    _knock(address)
+    try:
+        return AttachedClient(address, timeout=_PATIENCE, **options)
+    except OSError:
+        _knock(address)  # it may have died meanwhile
+        raise
 
 
 def _knock(address: str) -> None:

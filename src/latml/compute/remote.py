@@ -20,8 +20,8 @@ class AttachedClient(Client):
 
     latest: ClassVar["AttachedClient | None"] = None
 
-    def __init__(self, *args: Any, set_as_default: bool = True, **options: Any) -> None:
-        super().__init__(*args, set_as_default=set_as_default, **options)
+    def __init__(self, address: str, *, set_as_default: bool = True, **options: Any) -> None:
+        super().__init__(address, set_as_default=set_as_default, **options)
         if set_as_default:
             AttachedClient.latest = self
 

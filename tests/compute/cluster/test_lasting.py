@@ -110,7 +110,7 @@ def test_a_cluster_in_a_single_job_ends_for_its_notebooks_too(site):
 
 
 def test_an_idle_cluster_stops(account):
-    account.latml("cluster", "start", "local", "--jobs", 0, "--idle-timeout", "5s")
+    account.latml("cluster", "start", "local", "--jobs", 0, "--idle-timeout", "15s")
     until(lambda: not account.processes())
     with pytest.raises(latml.LatmlError, match="idle"):
         latml.connect()

@@ -43,7 +43,7 @@ def python_module(profile: Profile, module: str, *arguments: object) -> str:
 
 
 def preamble(profile: Profile) -> list[str]:
-    """What precedes every job's command: this working directory and path, and the site's prologue."""
+    """What starts every job: this working directory and path, and the site's prologue."""
     options = profile.options
     prologue = options["job-script-prologue"] or options["env-extra"] or []
     # Not every batch system passes on the path, on which a job finds the command that submits.
