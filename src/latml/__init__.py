@@ -28,6 +28,7 @@ _HOMES = {
         "MatchedRatio",
         "P1",
         "P2",
+        "Separate",
         "Uncorrected",
     ],
     "export": ["to_gvar", "to_pyerrors"],

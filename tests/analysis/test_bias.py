@@ -130,3 +130,9 @@ def test_noise_inputs_do_not_cost_the_gain():
     data["noise"] = (("config", "i"), np.random.default_rng(1).normal(size=(150, 128)))
     found = latml.diagnose(data, "y", labeled=0.3, replicas=20).y
     assert found.sel(statistic="pe_over_dm") < 0.55
+
+
+def test_a_cheap_result_has_a_baseline_that_uses_all_its_rows():
+    est = latml.estimate(pairs(100), "y", labeled=0.3, baselines=True, replicas=20)
+    np.testing.assert_array_equal(est.x.sel(estimator="separate"), est.x.sel(estimator="crossfit"))
+    np.testing.assert_array_equal(est.y.sel(estimator="separate"), est.y.sel(estimator="labeled"))

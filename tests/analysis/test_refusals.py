@@ -151,3 +151,24 @@ def test_a_short_chain_is_flagged_and_its_errors_widened():
         est = latml.estimate(data)
     capped = latml.estimate(data, block=int(est.block))
     assert (latml.summary(est.c2pt).error > 1.1 * latml.summary(capped.c2pt).error).all()
+
+
+def test_uneven_weights_widen_errors_and_lower_the_degrees_of_freedom():
+    data = pairs(300)
+    with pytest.warns(latml.LatmlWarning, match="weights are uneven"):
+        est = latml.estimate(
+            data.assign(w=np.exp(1.2 * data.x)), weights="w", replicas=4000, block=1
+        )
+    w, y = np.exp(1.2 * data.x.values), data.y.values
+    jackknife = np.sqrt(299) * np.std((w @ y - w * y) / (w.sum() - w))
+    assert latml.summary(est.y).error.item() == pytest.approx(jackknife, rel=0.15)
+    assert est.dof.item() < w.sum() ** 2 / (w @ w)
+    with pytest.raises(latml.LatmlError, match="count as"), pytest.warns(latml.LatmlWarning):
+        latml.estimate(data.assign(w=np.exp(3 * data.x)), weights="w")
+
+
+def test_zeros_that_may_stand_for_gaps_are_pointed_out():
+    data = DATA.assign(charge=("config", np.arange(60) % 3 - 1.0))
+    assert latml.estimate(data, block=1).warnings.item() == ""
+    with pytest.warns(latml.LatmlWarning, match="c3pt is exactly zero on 40 configurations"):
+        latml.estimate(data.assign(c3pt=data.c3pt * (CONFIG % 3 == 0)))

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -175,3 +176,26 @@ def test_etas_ds_goes_from_import_to_report_in_two_commands(documented):
     run("latml export results -o summary.csv")
     row = re.search(r'"3ptT16","direct",8,"",([^,]+)', Path("summary.csv").read_text())
     assert float(row[1]) == pytest.approx(8.8437792e-08, rel=1e-8, abs=0)
+
+
+def test_the_suggested_line_keeps_solvers_and_currents_apart():
+    for config in (500, 510):
+        with h5py.File(f"three.{config}.h5", "w") as file:
+            for solver, sources in (("exact", 1), ("sloppy", 4)):
+                for tau, gamma, source in product((6, 8), ("g3g5", "g4"), range(sources)):
+                    value = config + tau + len(solver + gamma) + 1j * source
+                    file[f"{solver}/dt{tau}/{gamma}/src{source}"] = np.full(tau + 1, value)
+    found = suggested("three.500.h5", "three.510.h5")
+    assert set(found) == {"exact", "sloppy"} and "source" in found.exact.dims
+    assert found.sloppy.sel(config=510, tau=8, gamma="g4", source=3, t=0) == 526 + 3j
+
+
+@pytest.mark.parametrize(
+    "line", ["{t} ({re},{im})", "{t}, ( {re}D+00 , {im}D+00 )", "{t}\t({re}, {im})"]
+)
+def test_complex_pairs_and_other_names_for_config(line):
+    for config in (1, 2):
+        rows = [line.format(t=t, re=config + 0.5, im=t - 0.25) for t in range(3)]
+        Path(f"c.{config}.dat").write_text("\n".join(rows) + "\n")
+    found = latml.read("c.{cfg}.dat", columns="t,c2pt").c2pt
+    assert_array_equal(found, np.add.outer([1.5, 2.5], 1j * (np.arange(3) - 0.25)))

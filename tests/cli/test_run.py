@@ -106,4 +106,5 @@ def test_the_demo_has_every_table_and_figure_of_the_paper(tmp_path, browser):
         assert f"paper's Table {number}" in text and f"paper's Figure {number}" in text
     g = latml.summary(open_results(tmp_path / "latml-demo-2/experiment-a")["charges"].g)
     direct = g.sel(estimator="direct")
+    # With the default 500 replicas one error suffices (tests/physics); the demo's 150 add noise.
     assert (abs(direct.value - [0.611, 1.208, 1.498, 1.323]) < 1.5 * direct.error).all()

@@ -155,3 +155,9 @@ def test_the_command_writes_the_plan_and_a_run_reports_one(tmp_path):
     latml.recipes.run(tmp_path / "r.toml", tmp_path / "results")
     page = latml.report.build(latml.report.open_results(tmp_path / "results"))
     assert "Prediction pays" in page.html() and "plan" in page.figures
+
+
+def test_a_complex_three_point_function_is_not_planned_for_in_place_of_its_ratio(tmp_path):
+    latml.write_ensemble(latml.synthetic(50, 2, **SHAPE) * 1j, tmp_path / "pilot.zarr")
+    recipe = latml.recipes.parse({"ensemble": str(tmp_path / "pilot.zarr"), "costs": COSTS})
+    assert "which quantity" in latml.recipes.run(recipe)["plan"].attrs["verdict"]

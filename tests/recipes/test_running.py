@@ -109,7 +109,9 @@ def test_the_resolved_recipe_runs_again_from_the_checkpoints(folder, monkeypatch
     recorded = tomllib.loads((folder / "out/recipe.toml").read_text())
     assert recorded["seed"] == 3
     assert recorded["provenance"]["versions"]["numpy"] == np.__version__
-    monkeypatch.setattr(Ridge, "fit", lambda *a, **k: pytest.fail("a model was trained again"))
+    monkeypatch.setattr(
+        "latml.learn.adapter.Adapted.fit", lambda *a, **k: pytest.fail("a model was trained again")
+    )
     again = run(load(folder / "out/recipe.toml", checkpoint=folder / "out.checkpoints"))
     first = open_results(folder / "out")
     xr.testing.assert_equal(again.estimate, first.estimate)

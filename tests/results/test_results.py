@@ -38,6 +38,11 @@ def test_estimates_that_share_no_replicas_do_not_mix(est):
         latml.summary(est.y / other.y)
 
 
+def test_estimates_that_share_no_estimator_do_not_mix(est):
+    with pytest.raises(latml.LatmlError, match="none in common"):
+        latml.summary(est.y.sel(estimator=["direct"]) / est.y.sel(estimator=["labeled"]))
+
+
 def test_combine_is_the_best_mix_found_by_brute_force(est):
     x = est.y - 0.6 * est.x
     crossfit, labeled = (x.sel(estimator=name).values for name in ("crossfit", "labeled"))

@@ -70,3 +70,14 @@ def test_synthetic_has_the_correlations_it_is_asked_for():
     assert np.corrcoef(c2pt[:, 0], c3pt[:, 0])[0, 1] == pytest.approx(0.7, abs=0.03)
     assert np.corrcoef(c2pt.T)[0, 1] == pytest.approx(0.4, abs=0.04)
     assert tau_int(c3pt) == pytest.approx(3, rel=0.15)
+
+
+def test_mild_autocorrelation_is_found_and_none_is_rarely_imagined():
+    def found(tau, seed):
+        noise = 0.15 * np.random.default_rng([seed, 1]).normal(size=(240, 64))
+        return (
+            choose_block(Chains.single(240), autoregressive(240, 1, tau, seed) + noise).length > 1
+        )
+
+    assert np.mean([found(0.83, seed) for seed in range(100)]) > 0.88
+    assert np.mean([found(0.5, seed) for seed in range(100)]) < 0.1

@@ -11,6 +11,7 @@ from latml.analysis.labels import CAUSES, coverage, is_regular
 from latml.data.rowsets import RowSet
 from latml.errors import listing
 from latml.stats.autocorrelation import BlockChoice
+from latml.stats.resampling import effective_count
 
 _MOST_LABELS = 64
 
@@ -65,7 +66,9 @@ def _rows(rows: RowSet, design: Design) -> str:
     return f"{len(configs)} rows (config, source slot): {listing(places, 50)}"
 
 
-def warning_lines(design: Design, block: BlockChoice) -> list[str]:
+def warning_lines(
+    design: Design, block: BlockChoice, factors: np.ndarray | None, zeros: dict[str, int]
+) -> list[str]:
     """What a careful analyst should know."""
     lines = []
     irregular = [columns for rows, columns in target_groups(design) if not is_regular(rows, design)]
@@ -73,6 +76,16 @@ def warning_lines(design: Design, block: BlockChoice) -> list[str]:
         lines.append(
             f"The labels of {design.name(np.sort(np.concatenate(irregular)))} follow no regular "
             f"pattern, which is fine if they were chosen at random. {CAUSES}"
+        )
+    lines += [
+        f"{name} is exactly zero on {count} configurations. If that stands for 'not measured', "
+        "the results are wrong: write NaN instead."
+        for name, count in zeros.items()
+    ]
+    if factors is not None and (count := effective_count(factors)) < len(factors) / 2:
+        lines.append(
+            f"The weights are uneven: {len(factors)} configurations count as {count:.0f}. Larger "
+            "weights than those seen may exist, and the errors then be too small."
         )
     if block.too_short:
         lines.append(

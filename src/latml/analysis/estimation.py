@@ -20,7 +20,7 @@ from latml.compute.execution import run
 from latml.compute.tasks import task
 from latml.data.selection import Selection
 from latml.errors import LatmlError, LatmlWarning
-from latml.estimators import CrossFit, Direct, Estimator
+from latml.estimators import ESTIMATORS, CrossFit, Direct, Estimator
 from latml.estimators.base import Learning
 from latml.learn.learner import evenly
 from latml.progress import announce, say
@@ -55,7 +55,7 @@ def estimate(
       DataArray over `config`, and optionally `source` and the targets' dimensions.
     - `estimators`: names, or `{name: estimator}`. The default is `labeled` and `crossfit`, and
       `direct` if data is hidden. `baselines` adds those that learn nothing, where they apply:
-      `labeled`, `ama` and `matched_ratio`.
+      `labeled`, `ama` and `matched_ratio`, or without the last two `separate`.
     - `block`: the resampling's block length, by default chosen from the autocorrelation.
     - `weights`: the variable of reweighting factors w; every mean becomes ⟨wO⟩ / ⟨w⟩.
     - `derived`: `{name: f}`, where `f(dataset)` is any function of one configuration's values.
@@ -86,8 +86,10 @@ def estimate(
     if baselines:
         kinds = {estimator.kind for estimator in chosen.values()} | set(chosen)
         more = this.baselines()
-        if account.target_groups(this.design) and "no_baseline" not in scalars:
-            more = named_estimators("labeled") | more
+        if account.target_groups(this.design):
+            # `ama` and `matched_ratio` use all rows of the cheap variables already.
+            plain = ["labeled"] * ("no_baseline" not in scalars) + ["separate"] * (not more)
+            more = {kind: ESTIMATORS[kind]() for kind in plain} | more
         chosen |= {kind: each for kind, each in more.items() if kind not in kinds}
     jobs = {name: this.jobs(estimator) for name, estimator in chosen.items()}
     places, tasks = _tasks(this, chosen, jobs)
@@ -174,7 +176,7 @@ def _told(this: Study, jobs: dict[str, list[Job]]) -> dict[str, Any]:
     """Tell the user about the design, and return the same for the estimate to keep."""
     labels = account.label_lines(this.design)
     findings = account.finding_lines(this.design, (job for each in jobs.values() for job in each))
-    cautions = account.warning_lines(this.design, this.block)
+    cautions = account.warning_lines(this.design, this.block, this.graph.factors, this.zeros)
     for tell, lines in ((say, labels), (announce, findings)):
         for line in lines[:20]:
             tell(line)
@@ -223,7 +225,7 @@ def _dof(this: Study, estimator: Estimator, jobs: list[Job]) -> float:
         members = this.design.mask(job.sets[-1]).max(axis=1)
         if job.inputs and isinstance(estimator, Learning):
             members &= this.graph.split(job, estimator)[1].any(axis=0)
-        dofs.append(this.graph.resampling.dof(members))
+        dofs.append(this.graph.resampling.dof(members, this.graph.factors))
     return min(dofs)
 
 

@@ -179,7 +179,8 @@ def _resampled(arrays: dict[str, xr.DataArray], **options: Any) -> dict[str, xr.
         data = xr.Dataset(measured)
     except ValueError as error:
         raise LatmlError(
-            f"the measurements do not line up; label them along 'config' ({error})"
+            "the measurements do not line up. Label them along 'config', or pad them with NaN to "
+            f"one length; a (value, error) must be a tuple ({error})"
         ) from error
     # Only where both were measured does the control share the target's fluctuations.
     both = data["target"].notnull() & data["control"].notnull()

@@ -10,7 +10,7 @@ import numpy as np
 from latml.analysis.design import CRASHED, Design, by_rows
 from latml.data.rowsets import RowSet
 from latml.errors import LatmlError, listing
-from latml.estimators import Direct, Estimator, Labeled
+from latml.estimators import Direct, Estimator, Labeled, Separate
 from latml.estimators.base import Paired
 
 FEWEST_LABELS = 5
@@ -46,6 +46,8 @@ def jobs_of(estimator: Estimator, design: Design, inputs: np.ndarray | None) -> 
     """Jobs for every live column. `inputs` marks the columns named as such, if any are."""
     if isinstance(estimator, Direct):
         return list(_groups(design, design.measured))
+    if isinstance(estimator, Separate):
+        return list(_groups(design, design.visible))
     if isinstance(estimator, Labeled):
         common = common_rows(design)
         # A variable that is no target may lie elsewhere altogether, and then keeps its own rows.

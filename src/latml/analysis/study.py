@@ -34,6 +34,7 @@ class Study:
     inputs: Selection | None
     block: BlockChoice
     data_hash: str
+    zeros: dict[str, int]
 
     @property
     def design(self) -> Design:
@@ -125,7 +126,7 @@ def study(
     resampling = Resampling(along, choice.length, int(replicas), int(seed), choice.inflation)
     kept = None if checkpoint is None else Checkpoints(checkpoint)
     graph = Graph(design, tiles, resampling, factors, derivations, kept)
-    return Study(ensemble, graph, inputs, choice, seen.data_hash)
+    return Study(ensemble, graph, inputs, choice, seen.data_hash, seen.zeros)
 
 
 def named_estimators(estimators: Estimators) -> dict[str, Estimator]:

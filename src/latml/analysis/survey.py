@@ -29,6 +29,7 @@ class Survey:
     measured: np.ndarray
     series: list[tuple[np.ndarray, np.ndarray]]
     data_hash: str
+    zeros: dict[str, int]  # configurations on which a variable may hold 0 for NaN
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,14 @@ def survey(ensemble: xr.Dataset) -> Survey:
     digests = [look.digest for look in looks]
     layout = [[(field.name, field.sizes) for field in table.fields.values()], digests]
     layout += [ensemble["config"].values.tolist(), [i.tolist() for i in table.indexes.values()]]
-    means = np.hstack([np.vstack([look.means for look in seen]) for seen in by_slab])
+    by_field: dict[str, list[np.ndarray]] = {}
+    for slab, seen in zip(unnamed.slabs, by_slab, strict=True):
+        by_field.setdefault(slab.field.name, []).append(np.vstack([look.means for look in seen]))
+    means = {name: np.hstack(parts) for name, parts in by_field.items()}
+    zeros = {name: count for name, own in means.items() if (count := _blank(own))}
+    series = _series(np.hstack(list(means.values())))
     data_hash = hashlib.sha256(repr(layout).encode()).hexdigest()
-    return Survey(table, cut(ensemble, table, digests), rows, measured, _series(means), data_hash)
+    return Survey(table, cut(ensemble, table, digests), rows, measured, series, data_hash, zeros)
 
 
 def _sampled(width: int, most: int) -> np.ndarray:
@@ -134,6 +140,13 @@ def _spread_over_sources(table: Table, measured: np.ndarray) -> RowSet:
             }
             measured[field.span] = [spread[configs] for configs in measured[field.span]]
     return reduce(or_, {id(rows): rows for rows in measured}.values())
+
+
+def _blank(means: np.ndarray) -> int:
+    """How many configurations are zero throughout, where the others' values never repeat."""
+    blank = (means == 0).any(axis=1) & ~(np.abs(means) > 0).any(axis=1)
+    others = np.nansum(means[~blank & ~np.isnan(means).all(axis=1)], axis=1)
+    return int(blank.sum()) if 2 < len(others) == len(np.unique(others)) else 0
 
 
 def _series(means: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -10,9 +10,10 @@ from latml.estimators.base import Estimator, Learning
 from latml.estimators.sample import Sample
 from latml.estimators.training import Data, Fold
 from latml.learn.learner import Learner, Model
-from latml.stats.resampling import Resampling
+from latml.stats.resampling import Resampling, effective_count
 
 Arrays = dict[str, np.ndarray]
+_FEWEST_EFFECTIVE = 20
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Frame:
             raise LatmlError(
                 f"the weights sum to about zero on the {len(factors)} configurations of "
                 f"{self.name}: within four errors, so ⟨wO⟩/⟨w⟩ has no error to quote"
+            )
+        if (count := effective_count(factors)) < min(_FEWEST_EFFECTIVE, len(factors) / 3):
+            raise LatmlError(
+                f"the weights are so uneven that the {len(factors)} configurations of {self.name} "
+                f"count as {count:.1f}, too few for an honest error"
             )
 
 

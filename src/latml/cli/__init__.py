@@ -1,5 +1,6 @@
 """The `latml` command: a thin layer over the public functions."""
 
+import io
 import sys
 import warnings
 from importlib import import_module
@@ -56,6 +57,9 @@ def main() -> None:
     """Run the command line; bad input ends in one message and exit status 1."""
     from latml.cli.progress import showing_progress
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Tables have Greek letters, and old systems a locale without them.
+        sys.stdout.reconfigure(errors="backslashreplace")
     usual_format = warnings.formatwarning
     warnings.formatwarning = lambda message, category, *place: (  # type: ignore[assignment]
         f"warning: {message}\n"

@@ -23,7 +23,7 @@ def command(
         Path,
         typer.Argument(
             metavar="RECIPE",
-            help="A TOML recipe, a store, or one of example, experiment-a, experiment-b, etas-ds.",
+            help="A TOML recipe, a store, example, or a shipped recipe such as experiment-a.",
         ),
     ],
     output: Annotated[

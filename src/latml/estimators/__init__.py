@@ -5,12 +5,12 @@ from latml.estimators.base import Estimator
 from latml.estimators.crossfit import CrossFit
 from latml.estimators.matched_ratio import MatchedRatio
 from latml.estimators.paper import P1, P2
-from latml.estimators.plain import Direct, Labeled
+from latml.estimators.plain import Direct, Labeled, Separate
 from latml.estimators.uncorrected import Uncorrected
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     estimator.kind: estimator
-    for estimator in (Direct, Labeled, CrossFit, P1, P2, Uncorrected, AMA, MatchedRatio)
+    for estimator in (Direct, Labeled, Separate, CrossFit, P1, P2, Uncorrected, AMA, MatchedRatio)
 }
 
 __all__ = [
@@ -23,5 +23,6 @@ __all__ = [
     "Estimator",
     "Labeled",
     "MatchedRatio",
+    "Separate",
     "Uncorrected",
 ]

@@ -1,4 +1,4 @@
-"""The estimators that only average."""
+"""The estimators that only average. They differ in their rows."""
 
 from dataclasses import dataclass
 
@@ -9,17 +9,20 @@ from latml.estimators.sample import Sample
 
 
 @dataclass(frozen=True)
-class Direct(Estimator):
-    """The mean of everything measured, hidden or not: the paper's DM."""
-
-    kind = "direct"
-
+class _Plain(Estimator):
     def value(self, sample: Sample) -> np.ndarray:
         return sample.observed()
 
 
 @dataclass(frozen=True)
-class Labeled(Estimator):
+class Direct(_Plain):
+    """The mean of everything measured, hidden or not: the paper's DM."""
+
+    kind = "direct"
+
+
+@dataclass(frozen=True)
+class Labeled(_Plain):
     """Every variable averaged over the rows that have all targets.
 
     It is the honest baseline, since numerator and denominator of a ratio fluctuate together.
@@ -27,5 +30,12 @@ class Labeled(Estimator):
 
     kind = "labeled"
 
-    def value(self, sample: Sample) -> np.ndarray:
-        return sample.observed()
+
+@dataclass(frozen=True)
+class Separate(_Plain):
+    """Every variable averaged over its own rows, as far as they are not hidden.
+
+    It is the baseline for whatever rests on the cheap variables, as a mass does.
+    """
+
+    kind = "separate"

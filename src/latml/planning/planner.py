@@ -105,6 +105,11 @@ def plan(
         notes.append(
             "Configurations cost nothing here, which favours few sources; set config_cost."
         )
+    if (
+        search.errors is not None
+        and (compared["error"][:2, 0] < 0.9 * search.errors).all("quantity").any()
+    ):
+        notes.append("The smallest possible design beats the target, so errors are not equal.")
     if (block := search.variances.resampling).block >= len(block.chains) // 6:
         notes.append(
             "The pilot is short for its autocorrelation, so errors may be larger than predicted."

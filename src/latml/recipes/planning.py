@@ -62,6 +62,11 @@ def step(run: Run, derive: Derive) -> dict[str, xr.Dataset]:
 def _cells(results: Results, wanted: list[str] | None) -> dict[str, tuple[str, Cell]]:
     """By label, the group and cell of each quantity; by default the report's final ones."""
     groups = results.physics
+    if not groups and wanted is None and {"c2pt", "c3pt"} <= set(results.estimate):
+        raise LatmlError(
+            "say which quantity to plan for: [ratio] or [charges] in a recipe, with the part of a "
+            "complex c3pt that holds the signal, or the quantity c3pt for the correlator itself"
+        )
     cells = {c.label(): (name, c) for name in groups for c in cells_of_group(results, name)}
     cells = cells or {c.label(): ("", c) for c in target_cells(results) or other_cells(results)}
     if wanted is None:

@@ -19,7 +19,7 @@ def load(source: str | os.PathLike[str], **overrides: Any) -> Recipe:
     """Read a recipe, without opening its data. `overrides` replace its top-level keys.
 
     `source` is a TOML file, a store, "example", or a shipped recipe: "experiment-a",
-    "experiment-b" or "etas-ds". A list of `estimators` keeps the recipe's options for them.
+    "experiment-b", "etas-ds" or "campaign". A list of `estimators` keeps their options in it.
 
     >>> load("experiment-b", replicas=50).replicas
     50

@@ -49,13 +49,6 @@ def verdicts(results: Results) -> Iterator[Item]:
         and results["history"]["variance_share"].any()
     ):
         yield "A few configurations dominate some errors, so these gains are uncertain too."
-    rivals = set(estimate["kind"].values) - {*LEARNING, "uncorrected", "direct"}
-    kinds = {group.attrs["kind"] for group in results.physics.values()}
-    if learns(estimate) and rivals == {"labeled"} and kinds - {"ratio", "cp_phase"}:
-        yield (
-            "The labeled data alone leave out the other rows of the cheap variables too. Where a "
-            "result rests on those, as a mass does, its gain is theirs and needs no model."
-        )
     if learns(estimate) and not results.physics:
         yield (
             "A gain on a correlator need not be one on a ratio or a fit, where much of what is "

@@ -63,6 +63,11 @@ def check_replicas(x: xr.DataArray | xr.Dataset) -> None:
             "ensemble from one call of latml.estimate, and bring in those of another ensemble "
             "with latml.independent(x, like=estimate)"
         )
+    if x.sizes.get("estimator") == 0:
+        raise LatmlError(
+            "no estimators are left: the arithmetic mixed estimates that have none in common; "
+            "select one of each with .sel(estimator=name, drop=True)"
+        )
     labels = x["replica"].values
     if labels[0] != 0:
         raise LatmlError("the first replica must be replica 0, the central value")

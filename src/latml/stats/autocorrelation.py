@@ -37,7 +37,10 @@ def choose_block(
     """
     if isinstance(samples, np.ndarray):
         samples = [(np.ones(len(chains), dtype=bool), samples)]
-    largest_z, reach, tests, ranked = [], [], 0, []
+    # Mild autocorrelation shows best between neighbours, and in the leading component. So three
+    # families of tests share the 5 % of false alarms: that one, all neighbours, and larger blocks.
+    families: list[list[tuple[np.ndarray, float]]] = [[], [], []]
+    ranked = []
     for members, series in samples:
         steps = chains.subset(members).steps()
         ranks = _ranks(_with_components(series))
@@ -48,11 +51,13 @@ def choose_block(
         ranked.append((ranks, chains.subset(members), spacing))
         running = np.pad(np.cumsum(ranks, axis=1), ((0, 0), (1, 0)))
         for size in _block_sizes(len(series)):
-            largest_z.append(_neighbour_z(np.diff(running[:, ::size], axis=1)).max())
-            reach.append(size * spacing)
-            tests += len(ranks)
-    threshold = NormalDist().inv_cdf(1 - 0.05 / max(tests, 1))
-    wanted = round(8 * max(np.array(reach)[np.array(largest_z) > threshold], default=1 / 8))
+            z = _neighbour_z(np.diff(running[:, ::size], axis=1))
+            families[1 if size == 1 else 2].append((z, size * spacing))
+            families[0] += [(z[-1:], spacing)] * (size == 1)
+    wanted = 1
+    for tests in filter(None, families):
+        threshold = NormalDist().inv_cdf(1 - 0.05 / 3 / sum(len(z) for z, _ in tests))
+        wanted = max([wanted, *(round(8 * reach) for z, reach in tests if z.max() > threshold)])
     cap = max(len(chains) // 6, 1)
     if wanted <= cap:
         return BlockChoice(wanted, False)
@@ -81,7 +86,7 @@ def _block_sizes(configs: int) -> Iterator[int]:
 
 
 def _with_components(series: np.ndarray) -> np.ndarray:
-    """The varying series and their principal components, as (series, config)."""
+    """The varying series and their principal components, as (series, config); the leading last."""
     size = np.abs(series).max(axis=0)
     varies = np.ptp(series, axis=0) > 1e-13 * size
     scaled = series[:, varies] / size[varies]

@@ -11,6 +11,15 @@ import numpy as np
 _STREAM = 16
 
 
+def effective_count(factors: np.ndarray) -> float:
+    """How many equal reweighting factors would be as even as these.
+
+    >>> effective_count(np.array([2.0, -2.0, 0.0]))
+    2.0
+    """
+    return float(np.abs(factors).sum() ** 2 / max(factors @ factors, 1e-300))
+
+
 @dataclass(frozen=True)
 class Chains:
     """Where each configuration lies: the index of its chain, and its position along it."""
@@ -139,19 +148,21 @@ class Resampling:
             weights[0] = 1
         return weights
 
-    def stretch(self, members: np.ndarray) -> float:
+    def stretch(self, members: np.ndarray, factors: np.ndarray | None = None) -> float:
         """The factor on a mean's deviations that makes up for centring on the sample's own mean."""
-        counts = np.bincount(self._slots[members])
+        counts = np.bincount(self._slots[members], None if factors is None else factors[members])
         shared = np.sum(np.convolve(counts, self._taper) ** 2) / counts.sum() ** 2
         return self.inflation * float(np.sqrt((1 + shared) / max(1 - shared, 1e-12)))
 
-    def dof(self, members: np.ndarray | None = None) -> float:
+    def dof(self, members: np.ndarray | None = None, factors: np.ndarray | None = None) -> float:
         """Degrees of freedom of a covariance from the configurations `members` and the replicas."""
-        slots = self._slots if members is None else self._slots[members]
+        members = np.ones(len(self.chains), dtype=bool) if members is None else members
+        slots = self._slots[members]
+        count = len(slots) if factors is None else effective_count(factors[members])
         spectrum = np.abs(np.fft.fft(self._taper, 2 * self._length)) ** 2
         width = np.mean(spectrum**2)  # Σ_t k(t)², by Parseval's theorem
         span = np.minimum(np.diff(slots), width).sum() + 1
-        from_data = max(min(len(slots), span / width) - 1, 1)
+        from_data = max(min(count, span / width) - 1, 1)
         return float(1 / (1 / from_data + 1 / max(self.replicas - 1, 1)))
 
     def means(
@@ -177,6 +188,6 @@ class Resampling:
             centre = factors[members] @ series / factors[members].sum()
             weights = weights * factors[members]
         deviations = weights @ (series - centre)
-        deviations *= (self.stretch(members) / weights.sum(axis=1))[:, None]
+        deviations *= (self.stretch(members, factors) / weights.sum(axis=1))[:, None]
         deviations += centre
         return deviations

@@ -37,7 +37,9 @@ def guess_pattern(names: Sequence[str]) -> str:
         varies = len({each[i] for each in split}) > 1
         # Grid ends its files in ".CONFIG.h5", even if only one configuration is at hand.
         ending = parts[i - 1].endswith(".") and "".join(split[0][i + 1 :]) == ".h5"
-        if varies or ending:
+        # An expensive solve may have a single source, which the cheap ones share.
+        source = re.search("(?i:src|source)_?$", parts[i - 1])
+        if varies or ending or source:
             fitting = (d for text, d in _BEFORE.items() if re.search(f"({text})$", parts[i - 1]))
             dim = next(fitting, "config" if len(names) > 8 else f"n{i // 2}")
             twin = next((j for j in range(1, i, 2) if all(e[j] == e[i] for e in split)), None)

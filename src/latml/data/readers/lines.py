@@ -13,6 +13,8 @@ from latml.errors import LatmlError
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _COMMENT = re.compile(r'"?(#+|%+|!+|//+|```)')
+_REAL = r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eEdD][-+]?[0-9]+)?)\s*"
+_PAIR = re.compile(rf"(?<![\w)])\({_REAL},{_REAL}\)")
 _TRAILING_COMMENT = re.compile(r"\s#")
 
 
@@ -48,4 +50,10 @@ def content(
             comments = None
             if "#" in line and (found := _TRAILING_COMMENT.search(line)):
                 line = line[: found.start()] + "\n"
-            yield number, line
+            yield number, _PAIR.sub(_as_complex, line) if "(" in line else line
+
+
+def _as_complex(pair: re.Match[str]) -> str:
+    """C++ and Fortran write (re,im), whose comma would pass for a separator."""
+    real, imag = (part.lower().replace("d", "e") for part in pair.groups())
+    return f"{real}{'' if imag[0] in '+-' else '+'}{imag}j"

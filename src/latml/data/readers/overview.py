@@ -24,6 +24,10 @@ from latml.data.readers.rows import split
 from latml.errors import LatmlError, listing
 
 _MOST_LINES = 30
+_LABEL = re.compile(r"(?<![A-Za-z])[A-Za-z]?\{(tau|source|config)\}")
+_LABEL_GROUP = re.compile(
+    r"(?i:cfg|conf|config|traj|tsep|tau|dt|sep|src|source|t)?_?(\{\w+\}|[0-9]+)"
+)
 
 
 @dataclass(frozen=True)
@@ -136,14 +140,13 @@ def _suggest(arrays: list[_Array], known: set[str], name: str, advice: _Advice) 
             families = {p: keys for p, keys in families.items() if len(wanted[keys[0]].shape) == 1}
     if len(families) > 3 and (joined := _joined(list(families), "", "gamma")):
         families = {joined: next(iter(families.values()))}
+    families = _by_gamma(families)
+    names = _variable_names(list(families))
     advice.keys += families
     select = set(families) != set(wanted)
     for pattern, keys in families.items():
         array, labeled = wanted[keys[0]], known | set(placeholders(pattern))
-        stem = PLACEHOLDER.sub("", re.sub(r"[A-Za-z]?\{(tau|source|config)\}", "", pattern))
-        variable = variable_name(stem.rpartition("/")[2] or stem)
-        if any(other != pattern and other.endswith(f"/{variable}") for other in families):
-            variable = variable_name(stem)
+        variable = names[pattern]
         if select:
             advice.options.append(("--var", f"{variable}={pattern}"))
         dims = array.dims or _axes(array, labeled)
@@ -163,6 +166,28 @@ def _suggest(arrays: list[_Array], known: set[str], name: str, advice: _Advice) 
             advice.checks.append(f"{name} is one configuration; replace 0 by its number")
         elif "config" not in labeled and not array.numbered:
             advice.checks.append("invented configuration numbers will do; else add --configs")
+
+
+def _by_gamma(families: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Join three-point patterns that differ in one group after that of τ."""
+    groups: dict[str, list[str]] = {}
+    for pattern in families:
+        key = re.sub(r"(\{tau\}[^/]*/)[^/{]+(?=/)", r"\1{gamma}", pattern, count=1)
+        groups.setdefault(pattern if "{gamma}" in pattern else key, []).append(pattern)
+    return {key if len(own) > 1 else own[0]: families[own[0]] for key, own in groups.items()}
+
+
+def _variable_names(patterns: list[str]) -> dict[str, str]:
+    """Each pattern's last word that is no label, or as many words as tell them all apart."""
+    words = {}
+    for pattern in patterns:
+        parts = [part for part in pattern.split("/") if not _LABEL_GROUP.fullmatch(part)]
+        words[pattern] = [PLACEHOLDER.sub("", _LABEL.sub("", part)) for part in parts] or ["data"]
+    for count in range(1, max(map(len, words.values())) + 1):
+        names = {pattern: variable_name("_".join(own[-count:])) for pattern, own in words.items()}
+        if len(set(names.values())) == len(names):
+            return names
+    return {pattern: f"{name}_{number}" for number, (pattern, name) in enumerate(names.items())}
 
 
 def _joined(patterns: list[str], separator: str, dim: str) -> str | None:

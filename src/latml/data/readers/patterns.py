@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from latml.data.ensemble import GREEK
+from latml.data.readers.labels import CONFIG_NAMES
 from latml.errors import LatmlError
 
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)(:d)?\}")
@@ -15,6 +16,8 @@ _BETWEEN_NUMBERS = "(?:(?<![0-9])|(?![0-9]))"
 
 def dimension(name: str) -> str:
     """The dimension that a user's name stands for."""
+    if name in CONFIG_NAMES:
+        return "config"
     return "source" if name == "source_id" else GREEK.get(name, name)
 
 
