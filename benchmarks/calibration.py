@@ -161,6 +161,7 @@ def calibrate(name: str, scenario: Scenario, ensembles: int) -> None:
                     (own[0], own[1:].std(ddof=1) / FEW_REPLICAS)
                 )
     print(f"{name}: {ensembles} ensembles, {refused} refused")
+    found = {key: pairs for key, pairs in found.items() if len(pairs) >= 20}
     for (quantity, estimator), pairs in sorted(found.items()):
         values, errors = np.transpose(pairs)
         misses, scatter = values - quantities(TRUTH)[quantity], values.std()

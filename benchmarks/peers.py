@@ -162,6 +162,16 @@ def autocorrelated_errors(quick: bool) -> None:
             seconds(peer, 2) / ours,
             least=2,
         )
+        if count <= 100:
+
+            def with_covariance(values: np.ndarray = data.c2pt.values) -> None:
+                observables = [pyerrors.Obs([series], ["a"]) for series in values.T]
+                for each in observables:
+                    each.gamma_method()
+                pyerrors.covariance(observables)
+
+            ours = seconds(lambda data=data: np.cov(latml.estimate(data).c2pt.values[0, 1:].T), 3)
+            show("  with their covariance", seconds(with_covariance) / ours, least=2)
 
 
 def fits(quick: bool) -> None:

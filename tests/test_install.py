@@ -32,9 +32,7 @@ def interpreter(version, place):
         shutil.which(f"python{version}"),
         *Path.home().glob(f".pyenv/versions/{version}.*/bin/python"),
     ]
-    for python in filter(
-        None, [os.environ.get(f"LATML_PYTHON_{version.replace('.', '')}"), *candidates]
-    ):
+    for python in filter(None, candidates):
         found = subprocess.run(
             [python, "-c", "import sys; print(sys.base_prefix)"], capture_output=True, text=True
         )

@@ -81,3 +81,17 @@ def test_mild_autocorrelation_is_found_and_none_is_rarely_imagined():
 
     assert np.mean([found(0.83, seed) for seed in range(100)]) > 0.88
     assert np.mean([found(0.5, seed) for seed in range(100)]) < 0.1
+
+
+@pytest.mark.parametrize("kind", ["cauchy", "spikes", "integers"])
+def test_heavy_tails_and_ties_raise_few_false_alarms(kind):
+    def alarm(seed):
+        rng, shape = np.random.default_rng(seed), (400, 20)
+        draws = {
+            "cauchy": rng.standard_cauchy(shape),
+            "spikes": rng.random(shape) < 0.1,
+            "integers": rng.integers(0, 3, shape),
+        }
+        return choose_block(Chains.single(400), draws[kind].astype(float)).length > 1
+
+    assert np.mean([alarm(seed) for seed in range(100)]) < 0.12

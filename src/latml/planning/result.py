@@ -86,7 +86,7 @@ class Plan:
         for each in self.measurements:
             groups.setdefault((int(self._configs(each).sum()), each.sources), []).append(each.name)
         return [
-            f"{', '.join(names)}: {configs} configurations × {sources} sources "
+            f"{', '.join(names)}: {configs} configurations × {sources} source{'s' * (sources > 1)} "
             f"({100 * configs * sources / (self.configs * self.sources):.3g} % of the rows)"
             for (configs, sources), names in sorted(groups.items(), reverse=True)
         ]

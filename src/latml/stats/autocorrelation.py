@@ -40,16 +40,16 @@ def choose_block(
     # Mild autocorrelation shows best between neighbours, and in the leading component. So three
     # families of tests share the 5 % of false alarms: that one, all neighbours, and larger blocks.
     families: list[list[tuple[np.ndarray, float]]] = [[], [], []]
-    ranked = []
+    tested = []
     for members, series in samples:
         steps = chains.subset(members).steps()
-        ranks = _ranks(_with_components(series))
-        if not steps.size or not ranks.size:
+        bounded = _bounded(_with_components(series))
+        if not steps.size or not bounded.size:
             continue
         # A long gap is no spacing: it separates stretches.
         spacing = np.minimum(steps, 4 * np.median(steps)).mean()
-        ranked.append((ranks, chains.subset(members), spacing))
-        running = np.pad(np.cumsum(ranks, axis=1), ((0, 0), (1, 0)))
+        tested.append((bounded, chains.subset(members), spacing))
+        running = np.pad(np.cumsum(bounded, axis=1), ((0, 0), (1, 0)))
         for size in _block_sizes(len(series)):
             z = _neighbour_z(np.diff(running[:, ::size], axis=1))
             families[1 if size == 1 else 2].append((z, size * spacing))
@@ -62,8 +62,8 @@ def choose_block(
     if wanted <= cap:
         return BlockChoice(wanted, False)
     slowest = max(
-        spacing * (tau_int(ranks.T, Chains.of(own.chain, own.position)).max() - 0.5)
-        for ranks, own, spacing in ranked
+        spacing * (tau_int(bounded.T, Chains.of(own.chain, own.position)).max() - 0.5)
+        for bounded, own, spacing in tested
     )
     return BlockChoice(cap, True, _inflation(slowest + 0.5, cap, len(chains)))
 
@@ -87,28 +87,29 @@ def _block_sizes(configs: int) -> Iterator[int]:
 
 def _with_components(series: np.ndarray) -> np.ndarray:
     """The varying series and their principal components, as (series, config); the leading last."""
-    size = np.abs(series).max(axis=0)
-    varies = np.ptp(series, axis=0) > 1e-13 * size
-    scaled = series[:, varies] / size[varies]
-    scaled = (scaled - scaled.mean(axis=0)) / scaled.std(axis=0)
-    if scaled.shape[1] < 2:
-        return scaled.T
-    if scaled.shape[1] <= len(scaled):
-        variances, axes = np.linalg.eigh(scaled.T @ scaled)
-        components = scaled @ axes
+    low, high = series.min(axis=0), series.max(axis=0)
+    varies = high - low > 1e-13 * np.maximum(high, -low)
+    scaled = np.ascontiguousarray(
+        ((series - series.mean(axis=0)) / np.where(varies, high - low, 1)).T[varies]
+    )
+    scaled /= np.sqrt(np.einsum("ij,ij->i", scaled, scaled))[:, None]
+    if len(scaled) < 2:
+        return scaled
+    if len(scaled) <= len(series):
+        variances, axes = np.linalg.eigh(scaled @ scaled.T)
+        components = axes.T @ scaled
     else:
-        variances, components = np.linalg.eigh(scaled @ scaled.T)
-    return np.vstack([scaled.T, components.T[variances > 1e-12 * variances[-1]]])
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+        components = axes.T
+    return np.vstack([scaled, components[variances > 1e-12 * variances[-1]]])
 
 
-def _ranks(series: np.ndarray) -> np.ndarray:
-    """Ranks along each row. Ties share one, or they would pass for a trend."""
-    order = np.argsort(series, axis=1)
-    rises = np.diff(np.take_along_axis(series, order, axis=1), axis=1, prepend=-np.inf) > 0
-    ranks = np.empty(series.shape)
-    first_of_tie = np.maximum.accumulate(rises * np.arange(series.shape[1]), axis=1)
-    np.put_along_axis(ranks, order, first_of_tie, axis=1)
-    return ranks
+def _bounded(series: np.ndarray) -> np.ndarray:
+    """Each row pressed into (−1, 1). Like ranks this tames heavy tails, and it needs no sorting."""
+    sample = series[:, :: max(1, series.shape[1] // 256)]
+    low, centre, high = np.quantile(sample, [0.15, 0.5, 0.85], axis=1, keepdims=True)
+    centred = series - centre
+    return centred / np.sqrt(centred * centred + np.maximum((high - low) / 2, 1e-9) ** 2)
 
 
 def _neighbour_z(blocks: np.ndarray) -> np.ndarray:
