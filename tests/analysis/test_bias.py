@@ -136,3 +136,17 @@ def test_a_cheap_result_has_a_baseline_that_uses_all_its_rows():
     est = latml.estimate(pairs(100), "y", labeled=0.3, baselines=True, replicas=20)
     np.testing.assert_array_equal(est.x.sel(estimator="separate"), est.x.sel(estimator="crossfit"))
     np.testing.assert_array_equal(est.y.sel(estimator="separate"), est.y.sel(estimator="labeled"))
+
+
+@pytest.mark.parametrize(
+    ("precise", "sloppy"), [("y", "y_sloppy"), ("y_hp", "y_LP"), ("exact", "sloppy")]
+)
+def test_a_sloppy_solve_with_a_gap_keeps_its_gain(precise, sloppy, capsys):
+    data = pairs(400, r=0.3)
+    shown = {
+        precise: data.y.where(data.config % 4 == 0),
+        sloppy: (0.9 * data.y).where(data.config % 40 > 0),
+    }
+    est = latml.estimate(data[["x"]].assign(shown), baselines=True)[precise]
+    assert "not used for prediction, on 10 configurations" in capsys.readouterr().out
+    assert error(est) < error(est, "ama") * 1.05 < 0.7 * error(est, "labeled")

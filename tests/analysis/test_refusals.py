@@ -172,3 +172,8 @@ def test_zeros_that_may_stand_for_gaps_are_pointed_out():
     assert latml.estimate(data, block=1).warnings.item() == ""
     with pytest.warns(latml.LatmlWarning, match="c3pt is exactly zero on 40 configurations"):
         latml.estimate(data.assign(c3pt=data.c3pt * (CONFIG % 3 == 0)))
+
+
+def test_a_sloppy_solve_that_cannot_serve_is_pointed_out():
+    with pytest.warns(latml.LatmlWarning, match="c3pt_sloppy differs from c3pt"):
+        latml.estimate(DATA.assign(c3pt_sloppy=DATA.c3pt + 0j), "c3pt", labeled=0.3, replicas=5)

@@ -136,3 +136,12 @@ def test_without_a_direct_result_its_error_is_inferred(by):
     assert float(inferred.mean()) == pytest.approx(
         float(latml.cost(known, costs).sel(estimator="crossfit").mean()), rel=0.15
     )
+
+
+def test_an_inferred_cost_is_never_below_what_was_spent_nor_given_with_constants():
+    data = latml.synthetic(100, 1, correlation=0.999)
+    est = latml.estimate(data.assign(c3pt=data.c3pt.where(data.config % 4 == 0)))
+    costs = {"c2pt": 1, "c3pt": 1}
+    assert float(latml.cost(est.c3pt, costs).sel(estimator="crossfit").min()) > 0.625 - 1e-9
+    with pytest.raises(latml.LatmlError, match="bare quantity"):
+        latml.cost(est.c3pt * latml.independent((1, 0.1), like=est), costs)

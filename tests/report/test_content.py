@@ -137,3 +137,17 @@ def test_any_ensemble_gets_a_report(analysed, name):
         page = build(analysed(ensemble(), replicas=10, **recipe))
     assert isinstance(page.sections[0].items[0], Verdict)
     assert "nan" not in str(page.sections[0].items[0].value)
+
+
+def test_verdicts_name_poor_fits_and_constants(analysed):
+    data = latml.synthetic(200, 2, noise=0.01, **SMALL)
+    results = analysed(
+        data.assign(c3pt=data.c3pt.where(data.config % 3 == 0)),
+        charges={"method": "plateau", "skip": 1},
+        constants={"Z": [0.9, 0.1]},
+        quantities={"renormalised": "Z * charges.g"},
+        costs={"c2pt": 1, "c3pt": 1},
+    )
+    bare, renormalised = said(results)
+    assert bare.text.startswith("The fit is poor") and "costs" in bare.text and bare.tone == "bad"
+    assert "constant's" in renormalised.text and "costs" not in renormalised.text

@@ -10,6 +10,7 @@ from latml.analysis.jobs import Job
 from latml.analysis.labels import CAUSES, coverage, is_regular
 from latml.data.rowsets import RowSet
 from latml.errors import listing
+from latml.estimators.ama import sloppy_of
 from latml.stats.autocorrelation import BlockChoice
 from latml.stats.resampling import effective_count
 
@@ -71,12 +72,21 @@ def warning_lines(
 ) -> list[str]:
     """What a careful analyst should know."""
     lines = []
-    irregular = [columns for rows, columns in target_groups(design) if not is_regular(rows, design)]
+    irregular = [group for group in target_groups(design) if not is_regular(group[0], design)]
     if irregular:
+        names = design.name(np.sort(np.concatenate([columns for _, columns in irregular])))
         lines.append(
-            f"The labels of {design.name(np.sort(np.concatenate(irregular)))} follow no regular "
-            f"pattern, which is fine if they were chosen at random. {CAUSES}"
+            f"The labels of {names} follow no regular pattern, which is fine if they were chosen "
+            f"at random. {CAUSES} Labeled configurations: {coverage(irregular[0][0], design)}."
         )
+    for _, columns in target_groups(design):
+        for field in design.table.fields_of(columns):
+            sloppy = design.table.fields.get(sloppy_of(field.name, design.table.fields) or "")
+            if sloppy and (sloppy.sizes, sloppy.parts) != (field.sizes, field.parts):
+                lines.append(
+                    f"{sloppy.name} differs from {field.name} in its dimensions or in being "
+                    "complex, so no gain can be compared with all-mode averaging."
+                )
     lines += [
         f"{name} is exactly zero on {count} configurations. If that stands for 'not measured', "
         "the results are wrong: write NaN instead."
@@ -92,7 +102,7 @@ def warning_lines(
             f"The chain is too short for its autocorrelation, or it drifts. Errors are widened by "
             f"{block.inflation:.2f}, and may still be too small; check the thermalisation."
         )
-    return lines
+    return list(dict.fromkeys(lines))
 
 
 def usage(design: Design, jobs: Iterable[Job]) -> str:

@@ -16,6 +16,8 @@ from latml.estimators.base import Paired
 FEWEST_LABELS = 5
 _FEWEST_COMMON = 10
 _MOST_LEVELS = 4
+# A sloppy solve is worth far more than this share of the labels, if it lacks them.
+_SPARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,9 @@ def _groups(design: Design, sets: np.ndarray) -> Iterator[Job]:
         yield Job(columns, (sets[columns[0]],), not any(f.sourced for f in fields), parts=parts)
 
 
-def _covers(rows: RowSet, labeled: RowSet, design: Design) -> bool:
+def _covers(rows: RowSet, labeled: RowSet, design: Design, spare: float = CRASHED) -> bool:
     lacking = (labeled & ~rows).bit_count()
-    return design.is_cheap(rows) or lacking <= CRASHED * labeled.bit_count()
+    return design.is_cheap(rows) or lacking <= spare * labeled.bit_count()
 
 
 def _nested(
@@ -142,7 +144,7 @@ def _nested(
         merges = bool(sets) and size(inner) >= (1 - CRASHED) * size(sets[-1])
         if (
             not columns.size
-            or not _covers(rows, kept, design)
+            or not _covers(rows, kept, design, _SPARE if sets and named is None else CRASHED)
             or size(kept & inner) < 0.8 * size(labeled)
             or size(inner) <= size(kept & inner) * (1 + CRASHED * bool(sets))
             or (len(sets) == _MOST_LEVELS and not merges)
@@ -212,9 +214,17 @@ def _paired_jobs(estimator: Paired, design: Design) -> list[Job]:
                 design.target[columns[0]]
                 and kept
                 and kept != rows
-                and _covers(rows, job.sets[0], design)
+                and _covers(rows, job.sets[0], design, _SPARE)
             ):
-                jobs.append(Job(columns, (rows, kept), job.pooled, partners=partner[columns]))
+                jobs.append(
+                    Job(
+                        columns,
+                        (rows, kept),
+                        job.pooled,
+                        partners=partner[columns],
+                        unused=job.sets[0] & ~kept,
+                    )
+                )
             else:
                 jobs.append(replace(job, columns=columns))
     if all(job.partners is None for job in jobs):

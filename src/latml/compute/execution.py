@@ -13,8 +13,9 @@ from dask.local import get_sync
 from dask.optimization import cull
 from dask.utils import ensure_dict
 
+from latml.compute.checkpoints import restore
 from latml.compute.threads import inside_task, one_thread
-from latml.progress import stage
+from latml.progress import say, stage
 
 
 def run(graph: Delayed | list[Delayed], title: str) -> Any:
@@ -35,6 +36,8 @@ def run(graph: Delayed | list[Delayed], title: str) -> Any:
         # Waiting for other workers from within one could leave none to do the work.
         return list(get_sync(tasks, keys, callbacks=[]))
     get = _scheduler()
+    if kept := sum(getattr(node, "func", None) is restore for node in tasks.values()):
+        say(f"{title}: {kept} tasks come from checkpoints")
     with stage(title, len(tasks)) as update:
         client: Any = getattr(get, "__self__", None)
         if hasattr(client, "run_on_scheduler"):

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError, listing
+from latml.estimators.ama import sloppy_of
 from latml.physics.arguments import number, one_of, table
 from latml.results import errors
 
@@ -51,7 +52,7 @@ def cost(
 
 
 def _is_direct(name: str, costs: Mapping[str, Any]) -> bool:
-    return not (name.endswith("_sloppy") and name.removesuffix("_sloppy") in costs)
+    return all(sloppy_of(other, [name]) is None for other in costs)
 
 
 class Price(NamedTuple):
@@ -112,6 +113,14 @@ def _direct_error(x: xr.DataArray, costs: Mapping[str, Any]) -> xr.Variable:
             return errors(x.isel(estimator=place)).variable
     if "labeled" not in kinds or "direct_share" not in x.coords:
         raise LatmlError("cost needs the estimator 'labeled', or 'direct' on data without gaps")
-    return (
+    if "external" in x.coords:
+        raise LatmlError(
+            "cost cannot infer the direct error of a quantity with independent errors in it, "
+            "which more measurements do not lower; apply it to the bare quantity"
+        )
+    spreads = errors(x.isel(estimator=~x["biased"].values)).variable
+    inferred = (
         errors(x.isel(estimator=kinds.index("labeled"))).variable * float(x["direct_share"]) ** 0.5
     )
+    # Nothing is more precise than measuring everything, whatever the noise of the errors says.
+    return inferred.clip(max=spreads.min("estimator"))

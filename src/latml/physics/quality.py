@@ -69,7 +69,10 @@ def _places(mask: xr.DataArray) -> str:
     if not mask.dims:
         return ""
     labels = (
-        " ".join(str(mask[dim].values[i]) for dim, i in zip(mask.dims, index, strict=True))
+        " ".join(
+            f"{dim}=" * (dim != "estimator") + str(mask[dim].values[i])
+            for dim, i in zip(mask.dims, index, strict=True)
+        )
         for index in np.argwhere(mask.values)
     )
     return f" ({listing(labels)})"

@@ -9,6 +9,7 @@ import xarray as xr
 
 from latml.data.selection import Selection, cells_of
 from latml.errors import LatmlError, listing
+from latml.estimators.ama import sloppy_of
 from latml.physics.arguments import number, one_of, whole_number
 from latml.planning.influence import Quantities, influence
 from latml.planning.pilot import Pilot, Unit
@@ -121,6 +122,9 @@ def plan(
         for unit, tier in zip(units, chosen.tiers, strict=True)
         if tier is not None
     )
+    taken = {each.price.name for each in measurements}
+    if any(sloppy_of(name, taken) for name in taken):
+        notes.append("The saving includes that of all-mode averaging, which needs no model.")
     table = compared.assign(
         value=("quantity", found.values), **_curve(search, candidates, direct_loss)
     )

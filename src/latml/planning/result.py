@@ -66,7 +66,7 @@ class Plan:
     def verdict(self) -> str:
         """The recommendation, in a sentence."""
         ratio, doubt = self.table["relative_cost"].sel(design="prediction").values
-        cost = f"{100 * ratio:.0f} ± {100 * doubt:.0f} % of the direct cost at equal error"
+        cost = f"{100 * ratio:.0f} ± {np.ceil(100 * doubt):.0f} % of the direct cost at equal error"
         if self.predicts:
             return (
                 f"Prediction pays: it takes {cost}."

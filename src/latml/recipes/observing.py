@@ -34,7 +34,10 @@ def _observed(run: Run) -> dict[str, xr.Dataset]:
     inputs = _inputs(run, others) if targets else []
     wanted = {
         "cells": [_per_config(cell.of(ensemble[cell.name])) for cell in targets + others],
-        "inputs": [_per_config(_along_t(cell, ensemble[cell.name])) for cell in inputs],
+        "inputs": [
+            [_per_config(_along_t(cell, ensemble[cell.name], target)) for target in targets]
+            for cell in inputs
+        ],
         "variables": [_per_config(_thinned(x)) for x in ensemble.values()],
     }
     found = compute(dask.delayed(dict)(wanted), "looking along the chain")
@@ -69,7 +72,9 @@ def _observed(run: Run) -> dict[str, xr.Dataset]:
         groups["correlations"] = xr.Dataset(
             {"r": (("shown_input", "shown_cell", "t"), np.stack([r for _, r in rows]))},
             {
-                "shown_input": np.array([cell.label(["t"]) for cell in parts], dtype=object),
+                "shown_input": np.array(
+                    [cell.label(["t", *targets[0].where]) for cell in parts], dtype=object
+                ),
                 "shown_cell": labels[: len(targets)],
                 "t": ensemble["t"].values,
             },
@@ -87,8 +92,9 @@ def _per_config(x: xr.DataArray) -> np.ndarray:
     return x.transpose("config", ...).data
 
 
-def _along_t(cell: Cell, x: xr.DataArray) -> xr.DataArray:
-    return x.sel({dim: at for dim, at in cell.where.items() if dim != "t"})
+def _along_t(cell: Cell, x: xr.DataArray, target: Cell) -> xr.DataArray:
+    """An input against t, at the target's own Γ, momentum and so on."""
+    return x.sel({dim: target.where.get(dim, at) for dim, at in cell.where.items() if dim != "t"})
 
 
 def _inputs(run: Run, others: list[Cell]) -> list[Cell]:
@@ -131,12 +137,12 @@ def _variance_share(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return shares[:, dominated].max(axis=1, initial=0)
 
 
-def _correlations(targets: list[np.ndarray], x: np.ndarray) -> tuple[str, np.ndarray]:
-    """The part of the input `x` (config, t) that tells most, and its r (target, t)."""
+def _correlations(targets: list[np.ndarray], inputs: list[np.ndarray]) -> tuple[str, np.ndarray]:
+    """Of each target's input (config, t), the part that tells most, and its r (target, t)."""
     found = {}
-    for part in ("real", "imag") if x.dtype.kind == "c" else ("",):
+    for part in ("real", "imag") if inputs[0].dtype.kind == "c" else ("",):
         rows = []
-        for y in targets:
+        for y, x in zip(targets, inputs, strict=True):
             values = getattr(x, part or "real") + 0 * (x.real + y[:, None])
             products = _centred(values) * _centred(y[:, None] + 0 * values)
             rows.append(

@@ -65,7 +65,9 @@ def publishing(run: Run) -> Groups:
         main = group[main_variables(group)].drop_attrs()
         if mixes(main):
             groups[f"{name}/best"] = combine(main)
-        real = {key: x for key, x in main.items() if x.dtype.kind != "c"}
+        real = {
+            key: x for key, x in main.items() if x.dtype.kind != "c" and "external" not in x.coords
+        }
         with at_key("costs"):
             shares = {key: cost(x, costs) for key, x in real.items() if costs}
             for key in list(shares) if mixes(main) else ():

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from latml.physics import cost
+from latml.physics.quality import POOR_Q
 from latml.report.cells import written
 from latml.report.headlines import (
     COMBINED,
@@ -76,7 +77,11 @@ def verdict(results: Results, headline: Headline) -> Verdict:
     if hidden and learns(x) and "direct" in (kinds := x["kind"].values.tolist()):
         text += f" With nothing hidden it is {written(x.isel(estimator=kinds.index('direct')))}."
     if math.isfinite(share := costs_of(results, x).get(name, math.nan)) and learns(x):
-        text += f" At equal error it costs {share:.0%} of measuring everything."
+        text += f" At equal error it costs about {share:.0%} of measuring everything."
+    if "external" in x.coords and learns(x):
+        text += " Its error includes a constant's, which hides any gain on the bare quantity."
+    if "Q" in x.coords and (q := float(x["Q"].sel(estimator=leader(x)))) < POOR_Q:
+        text, tone = f"The fit is poor (Q = {q:.1g}), so do not rely on this. {text}", "bad"
     others = errors(x).to_series()[x["kind"].isin(LEARNING).values].dropna()
     if len(others) and others.min() < 0.85 * errors(best).item():
         text += (
@@ -98,7 +103,7 @@ def unit_costs(results: Results) -> dict[str, Any]:
 
 def costs_of(results: Results, x: xr.DataArray) -> dict[str, float]:
     """Per estimator, the cost of one number; nothing if the recipe gives no unit costs."""
-    if not (costs := unit_costs(results)):
+    if not (costs := unit_costs(results)) or "external" in x.coords:
         return {}
     shares = cost(x, costs).where(~x["biased"]).to_series().to_dict()
     if mixes(x):

@@ -20,6 +20,7 @@ BOOKKEEPING = (
     "design",
     "data_hash",
     "no_baseline",
+    "external",
 )
 
 

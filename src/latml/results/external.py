@@ -32,7 +32,7 @@ def independent(
         check_replicas(x)
         rng = _generator(name, labels, x["replica"].values[1], x.coords.get("data_hash", ""))
         order = np.resize(1 + rng.permutation(x.sizes["replica"] - 1), len(labels) - 1)
-        return x.isel(replica=np.r_[0, order]).assign_coords(replica=labels)
+        return x.isel(replica=np.r_[0, order]).assign_coords(replica=labels, external=True)
     if isinstance(x, xr.Dataset) and {"value", "error"} <= set(x.data_vars):
         x, error = x["value"], x["error"]
     elif error is None and isinstance(x, tuple | list) and len(x) == 2:
@@ -45,7 +45,10 @@ def independent(
     noise = _generator(name, labels, value, sigma).normal(size=(len(labels), *value.shape))
     noise[0] = 0
     noise[1:] = (noise[1:] - noise[1:].mean(axis=0)) / noise[1:].std(axis=0, ddof=1)
-    return xr.DataArray(noise, {"replica": labels}, ("replica", *value.dims)) * sigma + value
+    return (
+        xr.DataArray(noise, {"replica": labels, "external": True}, ("replica", *value.dims)) * sigma
+        + value
+    )
 
 
 def _generator(*parts: Any) -> np.random.Generator:

@@ -4,6 +4,7 @@ import sys
 
 import dask
 import pytest
+import yaml
 
 from latml.compute.batch.profiles import Size, load_profile
 from latml.errors import LatmlError, LatmlWarning
@@ -37,6 +38,11 @@ def test_the_system_comes_from_the_name_or_a_key():
 def test_a_bad_section_is_refused(section, message):
     with pytest.raises(LatmlError, match=message):
         profile(**section)
+
+
+def test_an_unquoted_walltime_is_pointed_out():
+    with pytest.warns(LatmlWarning, match="3600 minutes"):
+        profile(**yaml.safe_load("walltime: 1:00:00"))
 
 
 def test_a_misspelt_key_is_named():

@@ -128,7 +128,7 @@ def load_profile(name: str | None) -> Profile:
         problem = "name a cluster" if name is None else f"no cluster is called {name!r}"
         raise LatmlError(
             f"{problem}; there are: {listing(['local', *described])}. "
-            "Describe yours in ~/.config/dask/jobqueue.yaml."
+            "Describe yours in ~/.config/dask/jobqueue.yaml, or use a running one with --scheduler."
         )
     return _profile(name, sections[name])
 
@@ -150,6 +150,13 @@ def _profile(name: str, section: dict[str, Any]) -> Profile:
     defaults = _defaults(system)
     if unknown := sorted({*section} - {*defaults, *_OWN_KEYS, "project", "header-skip"}):
         message = f"the cluster {name!r} has keys that nothing reads: {listing(unknown)}"
+        warnings.warn(message, LatmlWarning, stacklevel=2)
+    if type(walltime := section.get("walltime")) is int and walltime >= 600 and system == "slurm":
+        # A plain number of minutes is legal too, so this cannot be refused.
+        message = (
+            f"the cluster {name!r} asks for {walltime} minutes; if that is what YAML made of "
+            "a time such as 1:00:00, write it in quotes"
+        )
         warnings.warn(message, LatmlWarning, stacklevel=2)
     given = {key: value for key, value in section.items() if value is not None}
     profile = Profile(name, system, {**defaults, **given})
