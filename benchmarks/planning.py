@@ -87,7 +87,8 @@ def linearised(quantity, rest: xr.Dataset):
 
 def carried_out(plan: Plan, rest: xr.Dataset, error) -> xr.DataArray:
     """Cost × variance on `rest`, whose sources are dealt to configurations of the plan's size."""
-    rows = rest.sizes["config"] * 8 // plan.sources
+    rest = rest.isel(source=slice(8 - 8 % plan.sources))
+    rows = rest.sizes["config"] * rest.sizes["source"] // plan.sources
     variables = {
         name: (x.dims, x.values.reshape(rows, plan.sources, *x.shape[2:]))
         for name, x in rest.items()
@@ -110,7 +111,7 @@ def verify(title: str, costs: dict, quantity, dim: str, full_sets: list[set[str]
     full = latml.example()[list(costs)]
     pilot, rest = full.isel(config=slice(188)), full.isel(config=slice(188, None))
     error = linearised(quantity, rest)
-    common = {"budget": 3e4, "max_sources": 2, **more}
+    common = {"budget": 3e4, "max_sources": 8, **more}
     time = seconds(lambda: latml.plan(pilot, costs, quantity, **common))
     template = latml.plan(pilot, costs, quantity, **common)
 
@@ -134,7 +135,10 @@ def verify(title: str, costs: dict, quantity, dim: str, full_sets: list[set[str]
         )
         own = carried_out(plan, rest, error).sel({dim: label})
         print(f"{title} {label}: {plan.verdict}")
-        show("  realised cost over the direct one", float(own / efforts.sel({dim: label})[0]))
+        show(
+            "  realised cost over measuring all, one source each",
+            float(own / efforts.sel({dim: label})[0]),
+        )
         show(
             "  realised cost over the grid's best",
             float(own / efforts.sel({dim: label}).min()),

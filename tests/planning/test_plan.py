@@ -161,3 +161,12 @@ def test_a_complex_three_point_function_is_not_planned_for_in_place_of_its_ratio
     latml.write_ensemble(latml.synthetic(50, 2, **SHAPE) * 1j, tmp_path / "pilot.zarr")
     recipe = latml.recipes.parse({"ensemble": str(tmp_path / "pilot.zarr"), "costs": COSTS})
     assert "which quantity" in latml.recipes.run(recipe)["plan"].attrs["verdict"]
+
+
+def test_anticorrelated_sources_are_worth_taking_together():
+    pilot = latml.synthetic(300, 4, source_correlation=0, **SHAPE)
+    pilot = pilot - 0.4 * (pilot.mean("source") - pilot.mean(["config", "source"]))
+    plan = latml.plan(pilot, COSTS, lambda est: est.c2pt.sel(t=2), budget=1200)
+    assert plan.sources >= 4
+    expected = float(pilot.c2pt.sel(t=2).mean("source").std()) / np.sqrt(300)
+    assert plan.expected.error[0, 0] == pytest.approx(expected, rel=0.1)

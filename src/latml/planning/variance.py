@@ -25,6 +25,7 @@ class Components:
 
     variances: np.ndarray
     memory: np.ndarray
+    sources: int  # of the pilot
 
     def of_mean(self, share: np.ndarray, sources: np.ndarray, replicas: slice) -> np.ndarray:
         """M × the variance (design, replica, entry) of a mean over `share` of M configurations."""
@@ -34,6 +35,8 @@ class Components:
             * (2 / (1 - memory[replicas] ** (1 / share)) - 1 if memory.any() else 1)
             for variance, memory in zip(self.variances, self.memory, strict=True)
         )
+        # Anticorrelation is not extrapolated beyond the pilot's sources.
+        between = np.maximum(between, between * self.sources / np.maximum(sources, self.sources))
         return (between + within / sources) / share
 
 
@@ -81,9 +84,13 @@ class Variances:
             for each in (means**2 * configs / (configs - 1), spreads)
         )
         memory = np.zeros((2, *total.shape))
-        between = np.maximum(total - within / sources, 0)
-        # A pilot that shows no variance between configurations does not rule it out.
+        excess = total - within / sources
+        between = np.maximum(excess, 0)
+        # A pilot that shows no variance between configurations does not rule it out. But sources
+        # that are spread over the lattice can be anticorrelated, which makes it negative.
         between[0] = between[1:].mean(axis=0)
+        doubt = excess[1:].std(axis=0)
+        between = np.where(excess[0] < -2 * doubt, excess + doubt, between)
         if self.resampling.block > 1:
             memory[1] = np.clip(
                 (inner[1:] * inner[:-1]).sum(axis=(0, 1)) / ((inner**2).sum(axis=(0, 1)) + 1e-300),
@@ -101,4 +108,4 @@ class Variances:
             )
             between = np.maximum(between, slow / (4 * factor))
             memory[0] = np.maximum((slow - between) / (slow + between + 1e-300), 0)
-        return Components(np.stack([between, within]), memory ** (1 / self.pilot.stride))
+        return Components(np.stack([between, within]), memory ** (1 / self.pilot.stride), sources)
