@@ -114,7 +114,8 @@ def _pieces(data: Any, blocks: list[slice], labels: int) -> list[list[Any]]:
     starts = range(0, data.shape[2], labels)
     if not hasattr(data, "to_delayed"):
         return [[data[block, :, start : start + labels] for block in blocks] for start in starts]
-    chunked = data.rechunk((blocks[0].stop, -1, labels, *[-1] * (data.ndim - 3)))
+    # A peer-to-peer shuffle would start again whenever a worker is lost.
+    chunked = data.rechunk((blocks[0].stop, -1, labels, *[-1] * (data.ndim - 3)), method="tasks")
     return chunked.to_delayed().reshape(len(blocks), len(starts)).T.tolist()
 
 

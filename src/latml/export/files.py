@@ -43,7 +43,7 @@ def quantities_in(results: str | os.PathLike[str], names: Sequence[str] = ()) ->
         # The folder holds the mix for derived quantities only, and not every run has one.
         if "/" not in name:
             with suppress(LatmlError):
-                found.setdefault(f"combined/{name}", combine(x))
+                found.setdefault(f"combined/{name}", combine(x.compute()))
     chosen = {} if names else found
     for name in names:
         fitting = [key for key in found if f"/{name}/" in f"/{key}/" or fnmatchcase(key, name)]

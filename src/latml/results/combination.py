@@ -9,6 +9,7 @@ import xarray as xr
 
 from latml.errors import LatmlError, listing
 from latml.results.coordinates import check_replicas
+from latml.results.statistics import in_batches
 
 Estimate = TypeVar("Estimate", xr.DataArray, xr.Dataset)
 
@@ -72,12 +73,14 @@ def _combine_array(x: xr.DataArray) -> xr.DataArray:
         return x.isel(estimator=0, drop=True)
     ordered = x.transpose("estimator", "replica", ...)
     values = ordered.values.reshape(*ordered.shape[:2], -1)
-    mixed = _mix(values.real) + 1j * _mix(values.imag) if x.dtype.kind == "c" else _mix(values)
+    mixed = in_batches(_mix, values)
     return ordered.isel(estimator=0, drop=True).copy(data=mixed.reshape(ordered.shape[1:]))
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
     """Mix (estimator, replica, entry) into (replica, entry)."""
+    if values.dtype.kind == "c":
+        return _mix(values.real) + 1j * _mix(values.imag)
     weights = _best_weights(values).T[:, None, :]
     return (weights * np.where(weights > 0, values, 0)).sum(axis=0)
 

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -67,7 +68,19 @@ def _value_and_error(x: xr.Variable, name: object) -> tuple[xr.Variable, xr.Vari
     return central, central.copy(data=spread)
 
 
+def in_batches(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Apply `function` to a few of the last axis's entries at a time, which bounds the memory."""
+    count = max(1, min(values.size // 2**19, values.shape[-1]))
+    return np.concatenate(
+        [function(part) for part in np.array_split(values, count, axis=-1)], axis=-1
+    )
+
+
 def _spread(values: np.ndarray) -> np.ndarray:
+    return in_batches(_column_spread, values.reshape(len(values), -1)).reshape(values.shape[1:])
+
+
+def _column_spread(values: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         deviations = np.asarray(values[1:] - values[0], dtype=float)
         finite = np.isfinite(deviations)
