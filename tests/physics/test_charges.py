@@ -145,3 +145,10 @@ def test_an_inferred_cost_is_never_below_what_was_spent_nor_given_with_constants
     assert float(latml.cost(est.c3pt, costs).sel(estimator="crossfit").min()) > 0.625 - 1e-9
     with pytest.raises(latml.LatmlError, match="bare quantity"):
         latml.cost(est.c3pt * latml.independent((1, 0.1), like=est), costs)
+
+
+@pytest.mark.parametrize("kept", [slice(8), slice(2, None), slice(None, None, 2)])
+def test_summation_refuses_a_sum_that_would_lack_slices(precise, kept):
+    gappy = precise.assign(c3pt=precise.c3pt.where(precise.t.isin(precise.t.sel(t=kept))))
+    with pytest.raises(latml.LatmlError, match="sums over t, and c3pt lacks t = "):
+        latml.charges(gappy, method="summation")

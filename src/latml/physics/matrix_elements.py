@@ -92,8 +92,7 @@ def charges(
     elif method == "plateau":
         result = fit(ratios.isel(tau=0, drop=True), Constant("g"), **weighting)[["g"]]
     else:
-        inside = (ratios["t"] >= skip) & (ratios["t"] <= ratios["tau"] - skip)
-        sums = ratios.where(inside, 0).sum("t", skipna=False)
+        sums = _sums(ratios, skip, three_point)
         result = fit(sums, lambda tau, g, constant: g * tau + constant, **weighting)[["g"]]
     texts = {"window": text, "method": method, "normalisation": "bare"}
     result = result.assign_coords({k: np.array(v, dtype=object) for k, v in texts.items()})
@@ -117,6 +116,19 @@ def _chosen_taus(ratios: xr.DataArray, taus: Sequence[int] | None, backward: flo
     elif absent := [tau for tau in np.atleast_1d(taus) if tau not in present]:
         raise LatmlError(f"taus: there is no tau = {listing(absent)}, only {listing(present)}")
     return ratios.sel(tau=np.unique(taus))
+
+
+def _sums(ratios: xr.DataArray, skip: int, name: str) -> xr.DataArray:
+    """The ratios summed over t = skip to τ − skip."""
+    # A slice that no τ has would be left out of every sum, and so change their slope.
+    wanted = np.arange(skip, int(ratios["tau"].max()) - skip + 1)
+    if len(absent := np.setdiff1d(wanted, ratios["t"])):
+        raise LatmlError(
+            f"the method 'summation' sums over t, and {name} lacks t = {listing(absent)}; "
+            "raise skip, or name shorter taus"
+        )
+    inside = (ratios["t"] >= skip) & (ratios["t"] <= ratios["tau"] - skip)
+    return ratios.where(inside, 0).sum("t", skipna=False)
 
 
 def _steps(c2pt: xr.DataArray, first: int, last: int) -> xr.DataArray:
