@@ -78,7 +78,7 @@ def test_bad_requests_are_refused(export):
     ]:
         with pytest.raises(LatmlError, match=message):
             export(*arguments)
-    with pytest.raises(LatmlError, match="not a results folder"):
+    with pytest.raises(LatmlError, match="there are no results at"):
         export("b.csv", folder="nothing")
     assert "twice" not in export("a.csv", "--overwrite", "--var", "estimates").read_text()
 
@@ -93,3 +93,11 @@ def test_the_estimate_comes_with_its_best_mix_and_is_not_taken_for_measurements(
     assert found["combined/c"][0]["error"] < min(found["c"][0]["error"], found["c"][6]["error"])
     with pytest.raises(LatmlError, match="results, not measurements"):
         read(tmp_path / "run")
+
+
+@pytest.mark.parametrize("lost", ["estimates/c", "estimates/t", "twice/c"])
+def test_a_lost_file_is_not_exported_as_unmeasured(export, tmp_path, lost):
+    (file,) = (tmp_path / "results" / "results.zarr" / lost).glob("c*")
+    file.unlink()
+    with pytest.raises(LatmlError, match="damaged"):
+        export("a.csv")

@@ -18,7 +18,8 @@ def command(
     ] = None,
 ) -> None:
     """Write report.html and its figures from results.zarr, without the data."""
-    from latml.report.results import STORE, open_results
+    from latml.data.result_store import STORE
+    from latml.report.results import open_results
     from latml.report.sections import build
 
     stores = [results] if (results / STORE).is_dir() else sorted(results.glob(f"*/{STORE}"))

@@ -10,8 +10,7 @@ from pathlib import Path
 import xarray as xr
 import zarr
 
-from latml.data.atomic import whole_copy
-from latml.data.store import open_zarr
+from latml.data.result_store import find_store, open_group
 from latml.errors import LatmlError, listing
 from latml.export.replicas import write_hdf5
 from latml.export.tables import Quantities, write_csv, write_json, write_latex
@@ -25,16 +24,13 @@ def quantities_in(results: str | os.PathLike[str], names: Sequence[str] = ()) ->
 
     `names` selects by that name, by the variable or group alone, or by a pattern with `*`.
     """
-    folder = whole_copy(results)
-    store = folder / "results.zarr" if (folder / "results.zarr").is_dir() else folder
-    if not (store / "zarr.json").is_file():
-        raise LatmlError(f"{results} is not a results folder; `latml run STORE -o DIR` writes one")
+    store = find_store(results)
     members = zarr.open_group(store, mode="r").members(max_depth=None)
     groups = ["", *sorted(path for path, node in members if isinstance(node, zarr.Group))]
     found: dict[str, xr.DataArray] = {
         f"{group}/{name}".lstrip("/"): x
         for group in groups
-        for name, x in open_zarr(store, group or None).data_vars.items()
+        for name, x in open_group(store, group or None).data_vars.items()
         if "replica" in x.dims
     }
     if not found:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import tomli_w
 
+from latml.data.result_store import STORE
 from latml.recipes.context import Run
 from latml.recipes.pipeline import analyse
 from latml.recipes.reading import load
 from latml.recipes.schema import Recipe
 from latml.report.folder import check_output, replacing_results
 from latml.report.page import Page
-from latml.report.results import STORE, Results
+from latml.report.results import Results
 from latml.report.sections import build
 
 Location = str | os.PathLike[str]

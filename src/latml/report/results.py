@@ -12,12 +12,11 @@ import tomli_w
 import xarray as xr
 import zarr
 
-from latml.data.atomic import whole_copy
-from latml.data.store import open_zarr, write_zarr
+from latml.data.result_store import damaged, find_store, open_group
+from latml.data.store import write_zarr
 from latml.errors import LatmlError, listing
 
 FORMAT_VERSION = 1
-STORE = "results.zarr"
 _FORMAT, _RECIPE, _GROUPS, _ORDER = "latml_results", "recipe", "groups", "latml_order"
 
 
@@ -76,14 +75,11 @@ class Results:
 
 def open_results(path: str | os.PathLike[str]) -> Results:
     """Read a results folder, or its `results.zarr`, into memory."""
-    folder = whole_copy(path)
-    store = folder / STORE if (folder / STORE).is_dir() else folder
-    if not (store / "zarr.json").is_file():
-        raise LatmlError(f"there are no results at {path}; `latml run -o` writes them")
+    store = find_store(path)
     try:
         attrs = dict(zarr.open_group(store, mode="r").attrs)
     except ValueError as error:
-        raise LatmlError(f"the results at {path} are damaged: {error}") from error
+        raise damaged(store, error) from error
     if _FORMAT not in attrs:
         raise LatmlError(f"{path} was not written by `latml run`")
     if attrs[_FORMAT] != FORMAT_VERSION:
@@ -98,13 +94,8 @@ def open_results(path: str | os.PathLike[str]) -> Results:
 
 
 def _group(store: Path, path: str | None) -> xr.Dataset:
+    group = open_group(store, path)
     try:
-        group = open_zarr(store, path).load()
-        for name in group.data_vars:
-            array = zarr.open_array(store / (path or "") / str(name), mode="r")
-            # A lost file would read as NaN, which here means "not measured".
-            if array.nchunks_initialized < array.nchunks:
-                raise ValueError(f"a file of {name!r} is missing")
-        return group[[*group.attrs.pop(_ORDER), *group.coords]]
+        return group[[*group.attrs.pop(_ORDER), *group.coords]].load()
     except (OSError, ValueError, RuntimeError, KeyError) as error:
-        raise LatmlError(f"the results at {store} are damaged: {error}") from error
+        raise damaged(store, error) from error
