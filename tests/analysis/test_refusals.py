@@ -51,7 +51,7 @@ BAD = {
         {"estimators": latml.CrossFit(match="mom")},
     ),
     "'ama' needs a sloppy variable": (DATA, {"estimators": "ama"}),
-    "replicas must be": (DATA, {"replicas": 1}),
+    "replicas is 1; it must be": (DATA, {"replicas": 1}),
     "block is 40": (DATA, {"block": 40}),
     "weights sum to about zero": (DATA.assign(w=(-1.0) ** CONFIG), {"weights": "w"}),
     "sum to about zero": (DATA.assign(w=0.0 * CONFIG), {"weights": "w"}),

@@ -104,9 +104,9 @@ def test_a_short_run_is_refused_with_a_length_that_works(shape, temperature, upd
         *(({"shape": shape}, "whole sides") for shape in (4, (), (4.5, 4), "4y4")),
         ({"shape": (1000, 1000, 1000)}, "too large"),
         *(({"h": h}, "one finite number") for h in (np.nan, [0.1, 0.2], "0.2")),
-        *(({"updates": n}, "updates must") for n in (0, 1.5, np.nan, np.inf, "many")),
-        ({"seed": -1}, "seed must"),
-        ({"chains": 0}, "chains must"),
+        *(({"updates": n}, "updates is .* whole number") for n in (0, 1.5, np.nan, np.inf, "many")),
+        ({"seed": -1}, "seed is .* whole number"),
+        ({"chains": 0}, "chains is .* whole number"),
     ],
 )
 def test_bad_input_is_named(change, message):

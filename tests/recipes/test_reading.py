@@ -21,7 +21,7 @@ from latml.recipes.reading import SHIPPED
     [
         ("replica = 5", "replica is not a key; did you mean replicas?"),
         ("replicas = true", "replicas is true; it must be a whole number"),
-        ("replicas = 1", "replicas must be"),
+        ("replicas = 1", "replicas is 1; it must be"),
         ("labeled = 30", "labeled is 30"),
         ("labeled = nan", "labeled is NaN"),
         ("labeled = { evry = 3 }", "labeled.evry"),

@@ -18,7 +18,7 @@ from latml.data.ensemble import ROW_DIMS, as_ensemble, chains
 from latml.data.selection import Selection, cells_of, variable_of
 from latml.errors import LatmlError, listing
 from latml.estimators import AMA, ESTIMATORS, Estimator, MatchedRatio
-from latml.estimators.base import check_count
+from latml.options import whole_number
 from latml.stats.autocorrelation import BlockChoice, choose_block
 from latml.stats.resampling import Chains, Resampling
 
@@ -94,10 +94,10 @@ def study(
     ensemble = as_ensemble(ensemble)
     if "source" in ensemble.indexes and not ensemble.indexes["source"].is_monotonic_increasing:
         ensemble = ensemble.sortby("source")
-    check_count("replicas", replicas, 2)
-    check_count("seed", seed, 0)
+    whole_number(replicas, "replicas", 2)
+    whole_number(seed, "seed", 0)
     if block is not None:
-        check_count("block", block, 1)
+        whole_number(block, "block", 1)
         if block > ensemble.sizes["config"] // 2:
             raise LatmlError(
                 f"block is {block}, over half of the {ensemble.sizes['config']} configurations"

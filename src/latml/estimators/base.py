@@ -3,14 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
 from latml.data.selection import Selection
-from latml.errors import LatmlError
 from latml.estimators.sample import Sample
 from latml.learn.adapter import as_learner
 from latml.learn.learner import Learner
@@ -76,9 +74,3 @@ class Learning(Estimator):
     @abstractmethod
     def split(self, level: np.ndarray, configs: np.ndarray, rng: np.random.Generator) -> Split:
         """Divide the `configs`, given each one's highest `level`; the highest of all is labeled."""
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    """Refuse an option that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise LatmlError(f"{name} must be a whole number of at least {least}, not {value!r}")

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from latml.estimators.base import Learning, Split, check_count
+from latml.estimators.base import Learning, Split
 from latml.estimators.sample import Sample
 from latml.learn.hybrid import Hybrid
+from latml.options import whole_number
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class CrossFit(Learning):
     refit: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_count("folds", self.folds, 2)
+        whole_number(self.folds, "folds", 2)
 
     def value(self, sample: Sample) -> np.ndarray:
         return sample.predicted(sample.everywhere) + sample.bias(sample.labeled)

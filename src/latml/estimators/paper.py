@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from latml.errors import LatmlError, listing
-from latml.estimators.base import Learning, Split, check_count
+from latml.estimators.base import Learning, Split
 from latml.estimators.sample import Sample
+from latml.options import whole_number
 
 _FEWEST_CORRECTING = 3
 
@@ -33,7 +34,7 @@ class P1(Learning):
             if self.resplit:
                 raise LatmlError("resplit draws the training set, so train must be a count")
         elif self.train is not None:
-            check_count("train", self.train, 1)
+            whole_number(self.train, "train", 1)
 
     def value(self, sample: Sample) -> np.ndarray:
         return sample.predicted(sample.unlabeled & sample.held_out) + sample.bias(sample.held_out)

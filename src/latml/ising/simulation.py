@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import xarray as xr
 
 from latml.compute.checkpoints import Checkpoints
 from latml.data.ensemble import as_ensemble
-from latml.errors import LatmlError
 from latml.ising import schedule
 from latml.ising.chain import MEASURED, Chain
 from latml.ising.lattice import Lattice, field_of, model_coords, temperatures_of
 from latml.ising.sampling import Sampler, sample
+from latml.options import whole_number
 
 _ODD = ("f1", "f3", "cluster1", "cluster3", "pair1", "pair3")
 
@@ -71,9 +70,9 @@ def simulate(
 
 
 def _count(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Real) or not value >= least or value % 1 != 0:  # type: ignore[operator]
-        raise LatmlError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)  # type: ignore[call-overload]
+    """A whole number, which may be written as 1e6."""
+    whole = isinstance(value, float | np.floating) and value.is_integer()
+    return whole_number(int(value) if whole else value, name, least)
 
 
 def _warm_up(

@@ -9,7 +9,7 @@ import xarray as xr
 
 from latml.errors import LatmlError, listing
 from latml.estimators.ama import sloppy_of
-from latml.physics.arguments import number, one_of, table
+from latml.options import number, one_of, table
 from latml.results import errors
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latml.errors import LatmlError
-from latml.physics.arguments import number, whole_number
+from latml.options import number, whole_number
 from latml.physics.models import Points, Term
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError, listing
-from latml.physics.arguments import interval, one_of, real_part, table, variable, whole_number
+from latml.options import interval, one_of, table, whole_number
+from latml.physics.arguments import real_part, variable
 from latml.physics.exponentials import ThreePoint, TwoPoint
 from latml.physics.frame import Frame
 from latml.physics.joint import JointModel

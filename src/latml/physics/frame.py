@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError
-from latml.physics.arguments import number, one_of
+from latml.options import number, one_of
 from latml.physics.quality import DESCRIPTIONS, QUALITY
 from latml.stats.replica_fit import Fit, Problem, fit_replicas
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from latml.errors import LatmlError, listing
-from latml.physics.arguments import number, one_of, pair
+from latml.options import number, one_of, pair
 from latml.physics.models import Term
 from latml.stats.replica_fit import Problem
 

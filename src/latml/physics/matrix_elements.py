@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError, listing
-from latml.physics.arguments import interval, one_of, pair, variable, whole_number
+from latml.options import interval, one_of, pair, whole_number
+from latml.physics.arguments import variable
 from latml.physics.fitting import fit
 from latml.physics.frame import Frame
 from latml.physics.models import Constant

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError, listing
-from latml.physics.arguments import interval, real_part, table, variable
+from latml.options import interval, table
+from latml.physics.arguments import real_part, variable
 from latml.physics.fitting import fit
 from latml.physics.models import Constant
 from latml.physics.windows import first_acceptable, forward_range, most_precise

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError, listing
-from latml.physics.arguments import one_of, real_part, variable, whole_number
+from latml.options import one_of, whole_number
+from latml.physics.arguments import real_part, variable
 
 
 def ratio(

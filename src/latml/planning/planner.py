@@ -10,7 +10,7 @@ import xarray as xr
 from latml.data.selection import Selection, cells_of
 from latml.errors import LatmlError, listing
 from latml.estimators.ama import sloppy_of
-from latml.physics.arguments import number, one_of, whole_number
+from latml.options import number, one_of, whole_number
 from latml.planning.influence import Quantities, influence
 from latml.planning.pilot import Pilot, Unit
 from latml.planning.result import Measurement, Plan

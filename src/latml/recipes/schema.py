@@ -9,7 +9,7 @@ from typing import Any
 from latml.data.preparation import Preparation
 from latml.errors import LatmlError
 from latml.estimators import Estimator
-from latml.estimators.base import check_count
+from latml.options import whole_number
 from latml.recipes.expressions import Expression
 from latml.recipes.models import estimators_of, model_of
 from latml.recipes.quantities import FUNCTIONS, Request
@@ -108,10 +108,10 @@ class Recipe:
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_count("replicas", self.replicas, 2)
-        check_count("seed", self.seed, 0)
+        whole_number(self.replicas, "replicas", 2)
+        whole_number(self.seed, "seed", 0)
         if self.block is not None:
-            check_count("block", self.block, 1)
+            whole_number(self.block, "block", 1)
         if self.labeled == [] or (
             isinstance(self.labeled, int | float) and not 0 < self.labeled <= 1
         ):
