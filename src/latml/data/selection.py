@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from latml.data.ensemble import GREEK, ROW_DIMS
@@ -69,7 +70,13 @@ def _cells(variable: xr.DataArray, where: Mapping[str, Any], option: str) -> xr.
         index = variable.get_index(dim)
         chosen = np.zeros(len(index), dtype=bool)
         if isinstance(labels, slice):
-            chosen[index.slice_indexer(labels.start, labels.stop, labels.step)] = True
+            try:
+                chosen[_within(index, labels)] = True
+            except (KeyError, TypeError) as error:
+                raise LatmlError(
+                    f"{option}: {variable.name!r} has no range of {dim} from {labels.start!r} to "
+                    f"{labels.stop!r}, only {listing(index, 20)}"
+                ) from error
         else:
             wanted = np.atleast_1d(np.array(labels, dtype=object)).tolist()
             if absent := [label for label in wanted if label not in index]:
@@ -82,3 +89,10 @@ def _cells(variable: xr.DataArray, where: Mapping[str, Any], option: str) -> xr.
             raise LatmlError(f"{option}: {dim} = {labels!r} selects nothing of {variable.name!r}")
         cells = cells & xr.DataArray(chosen, dims=dim)
     return cells
+
+
+def _within(index: pd.Index, labels: slice) -> np.ndarray:
+    """The positions of a range of labels. Unordered numbers go by value, and text by position."""
+    by_value = index.dtype.kind in "iuf" and not index.is_monotonic_decreasing
+    order = index.argsort() if by_value else np.arange(len(index))
+    return order[index[order].slice_indexer(labels.start, labels.stop, labels.step)]
