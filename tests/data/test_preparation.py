@@ -87,3 +87,11 @@ def test_a_parity_partner_is_folded_in(raw):
 def test_what_is_absent_is_named(raw, steps, named):
     with pytest.raises(latml.LatmlError, match=named):
         Preparation(**steps).apply(raw)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_padded_correlator_is_not_folded_about_the_wrong_middle(lazy):
+    c2pt = latml.synthetic(10, 2).c2pt
+    padded = c2pt.where(c2pt.t < 10)
+    with pytest.raises(latml.LatmlError, match="ends before the last t"):
+        latml.fold(padded.chunk(config=3) if lazy else padded).compute()

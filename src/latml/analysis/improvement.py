@@ -124,7 +124,7 @@ def _tree(y: np.ndarray, c: np.ndarray, g: np.ndarray) -> np.ndarray:
     # The tree leaves its trend where it cannot extrapolate, or draws on few leaves. Nothing else
     # shares that error, so it must not cancel in a difference such as G₂ − G̃₁².
     departure = tree_predictions(y[1:], c[1:], g[1:]).mean() - trend[0]
-    noise = np.random.default_rng(0).normal(size=len(y) - 1)
+    noise = np.random.default_rng(np.argsort(y[1:])[:16]).normal(size=len(y) - 1)
     return trend + departure * (1 + np.r_[0, noise])
 
 

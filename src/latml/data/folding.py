@@ -64,7 +64,10 @@ def _fold_array(
     if period is None:
         if not np.array_equal(np.sort(t), np.arange(len(t))):
             raise LatmlError(f"fold: t is {listing(t)}, not 0, 1, 2, …, so give the period")
-        period = len(t)
+        period, ends = len(t), (x.isel(t=np.argsort(t)[i], drop=True) for i in (len(t) // 4, -1))
+        x = x.where(
+            xr.apply_ufunc(_reaches_the_end, *ends, dask="parallelized", output_dtypes=[bool])
+        )
     if t.dtype.kind not in "iuf" or t.min() < 0 or not period / 2 <= t.max() < period:
         raise LatmlError(
             f"fold: with period {period}, t must lie between 0 and {period - 1} and reach the "
@@ -75,3 +78,12 @@ def _fold_array(
     mirrored = sign * backward.assign_coords(t=period - backward["t"].values).reindex(t=half)
     mean = (forward.fillna(mirrored) + mirrored.fillna(forward)) / 2
     return mean.transpose(*x.dims).rename(x.name).assign_attrs(x.attrs)
+
+
+def _reaches_the_end(early: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """True everywhere, unless a correlator is padded to another's length. It runs with the data."""
+    if (np.isnan(last) & ~np.isnan(early)).any():
+        raise LatmlError(
+            "fold: the correlator ends before the last t; give the period, or cut t to its length"
+        )
+    return np.ones(np.shape(last), dtype=bool)

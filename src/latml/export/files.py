@@ -10,7 +10,7 @@ from pathlib import Path
 import xarray as xr
 import zarr
 
-from latml.data.result_store import find_store, open_group
+from latml.data.result_store import damaged, find_store, open_group
 from latml.errors import LatmlError, listing
 from latml.export.replicas import write_hdf5
 from latml.export.tables import Quantities, write_csv, write_json, write_latex
@@ -27,19 +27,22 @@ def quantities_in(results: str | os.PathLike[str], names: Sequence[str] = ()) ->
     store = find_store(results)
     members = zarr.open_group(store, mode="r").members(max_depth=None)
     groups = ["", *sorted(path for path, node in members if isinstance(node, zarr.Group))]
-    found: dict[str, xr.DataArray] = {
-        f"{group}/{name}".lstrip("/"): x
-        for group in groups
-        for name, x in open_group(store, group or None).data_vars.items()
-        if "replica" in x.dims
-    }
+    try:
+        found: dict[str, xr.DataArray] = {
+            f"{group}/{name}".lstrip("/"): x.load()
+            for group in groups
+            for name, x in open_group(store, group or None).data_vars.items()
+            if "replica" in x.dims
+        }
+    except RuntimeError as error:
+        raise damaged(store, error) from error
     if not found:
         raise LatmlError(f"{results} holds no estimates; `latml run STORE -o DIR` writes them")
     for name, x in list(found.items()):
         # The folder holds the mix for derived quantities only, and not every run has one.
         if "/" not in name:
             with suppress(LatmlError):
-                found.setdefault(f"combined/{name}", combine(x.compute()))
+                found.setdefault(f"combined/{name}", combine(x))
     chosen = {} if names else found
     for name in names:
         fitting = [key for key in found if f"/{name}/" in f"/{key}/" or fnmatchcase(key, name)]
