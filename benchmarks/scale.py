@@ -58,10 +58,11 @@ def projection(quick: bool, folder: str) -> None:
     """Measured task times on the whole graph. Training tasks not run get the mean of those run."""
     data, p2 = stored(paper(0.1 if quick else 1), folder), latml.P2(train=60)
     with cluster(1) as client:
-        start = time.perf_counter()
+        # The scheduler runs in this process, so its CPU time is all that is serial.
+        start = time.process_time()
         with get_task_stream() as surveying:
             whole = latml.estimate(data, estimators=p2, compute=False)
-        prepared = time.perf_counter() - start
+        prepared = time.process_time() - start
         graph, needs = cull(dict(whole.dask), [whole.key])
         training = [key for key in graph if dask.utils.key_split(key) == "retrain"]
         with get_task_stream() as stream:
@@ -69,7 +70,9 @@ def projection(quick: bool, folder: str) -> None:
                 graph, training[:8] + [k for k in graph if dask.utils.key_split(k) == "resample"]
             )
         trivial = [dask.delayed(abs)(number) for number in range(2000)]
-        per_task = seconds(lambda: dask.compute(trivial)) / len(trivial)
+        start = time.process_time()
+        dask.compute(trivial)
+        per_task = (time.process_time() - start) / len(trivial)
 
     def duration(record: dict) -> float:
         return sum(span["stop"] - span["start"] for span in record["startstops"])
@@ -83,8 +86,7 @@ def projection(quick: bool, folder: str) -> None:
         finish[key] = cost[key] + max((finish[need] for need in needs[key]), default=0)
     survey = [duration(record) for record in surveying.data]
     work, critical = sum(cost.values()) + sum(survey), finish[whole.key] + 4 * max(survey)
-    # The driver's own part and the scheduler's stay serial, however many workers there are.
-    serial = max(prepared - sum(survey), 0) + per_task * len(graph)
+    serial = prepared + per_task * len(graph)
     show("paper-size P2: tasks", len(graph))
     show("paper-size P2: graph in MB", graph_megabytes(whole), most=10)
     show("  seconds of work", work)

@@ -1,12 +1,16 @@
 """One pass over the data: what is measured where, a digest, and series for the block length."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
 import numpy as np
 import xarray as xr
+from dask.tokenize import tokenize
 
 from latml.analysis.tiles import Slab, Tiles, cut, source_means
 from latml.compute.execution import run
@@ -44,8 +48,30 @@ class _Look:
     infinite: tuple[int, int] | None
 
 
+_known: ContextVar[dict[str, Survey] | None] = ContextVar("surveys", default=None)
+
+
+@contextmanager
+def surveying_once() -> Iterator[None]:
+    """Within the block the data does not change, so no lazy ensemble is surveyed twice."""
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
 def survey(ensemble: xr.Dataset) -> Survey:
     """Read the ensemble once, and refuse infinities."""
+    known = _known.get()
+    if known is None or not all(variable.chunks for variable in ensemble.values()):
+        return _survey(ensemble)
+    if (key := tokenize(ensemble)) not in known:
+        known[key] = _survey(ensemble)
+    return known[key]
+
+
+def _survey(ensemble: xr.Dataset) -> Survey:
     table = Table.of(ensemble)
     unnamed = cut(ensemble, table)
     budget = int(np.clip(2**22 // table.grid[0], 48, 768)) / len(table.fields)

@@ -74,17 +74,12 @@ def cut(ensemble: xr.Dataset, table: Table, digests: Sequence[str] | None = None
     keys, slabs = iter(digests or ()), []
     for name, field in table.fields.items():
         labels, width = steps[name]
-        data = field.arranged(ensemble.variables[name])
-        data = data if field.sizes else data[..., None]
-        for number, pieces in enumerate(_pieces(data, blocks, labels)):
+        variable = ensemble.variables[name]
+        for number, pieces in enumerate(_pieces(variable, field, blocks, labels)):
             columns = range(field.span.start, field.span.stop)[number * width :][:width]
+            title = f"load {name}".replace("-", " ")
             tiles = [
-                task(
-                    f"load {name}".replace("-", " "),
-                    flattened,
-                    piece,
-                    key=next(keys, uuid.uuid4().hex),
-                )
+                task(title, _tile, field, variable.dims, piece, key=next(keys, uuid.uuid4().hex))
                 for piece in pieces
             ]
             slabs.append(Slab(field, columns, tiles))
@@ -109,14 +104,31 @@ def _step(field: Field, widest: int) -> tuple[int, int]:
     return labels, labels * per_label
 
 
-def _pieces(data: Any, blocks: list[slice], labels: int) -> list[list[Any]]:
+def _pieces(
+    variable: xr.Variable, field: Field, blocks: list[slice], labels: int
+) -> list[list[Any]]:
     """The data, or tasks that load it, by slab and block."""
-    starts = range(0, data.shape[2], labels)
-    if not hasattr(data, "to_delayed"):
-        return [[data[block, :, start : start + labels] for block in blocks] for start in starts]
+    leading, size = next(iter(field.sizes.items()), (None, 1))
+    slabs = [{leading: slice(start, start + labels)} for start in range(0, size, labels)]
+    if variable.chunks is None:
+        return [
+            [
+                variable.isel({"config": block, **slab}, missing_dims="ignore").data
+                for block in blocks
+            ]
+            for slab in slabs
+        ]
+    lengths = {"config": blocks[0].stop, leading: labels}
     # A peer-to-peer shuffle would start again whenever a worker is lost.
-    chunked = data.rechunk((blocks[0].stop, -1, labels, *[-1] * (data.ndim - 3)), method="tasks")
-    return chunked.to_delayed().reshape(len(blocks), len(starts)).T.tolist()
+    chunked = variable.data.rechunk(
+        tuple(lengths.get(dim, -1) for dim in variable.dims), method="tasks"
+    )
+    tasks = np.moveaxis(chunked.to_delayed(), variable.get_axis_num("config"), -1)
+    return tasks.reshape(len(slabs), len(blocks)).tolist()
+
+
+def _tile(field: Field, dims: tuple[Any, ...], piece: np.ndarray) -> np.ndarray:
+    return flattened(field.arranged(xr.Variable(dims, piece)))
 
 
 def _compact(positions: np.ndarray) -> np.ndarray | slice:

@@ -275,7 +275,7 @@ class _StoredArray:
         self.folder, self.name, self.stamp = folder, name, stamp
         self.array = zarr.open_array(folder / name, mode="r")
         self.shape, self.dtype, self.ndim = self.array.shape, self.array.dtype, self.array.ndim
-        self.chunks = self.array.chunks
+        self.chunks = self.array.shards or self.array.chunks  # a task per file
         self.files = {file.name for file in (folder / name).iterdir() if file.name[0] == "c"}
 
     def __getitem__(self, index: Any) -> np.ndarray:

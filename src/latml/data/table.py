@@ -48,7 +48,7 @@ class Field:
         return slice(self.start, self.start + self.width)
 
     def arranged(self, variable: xr.Variable) -> np.ndarray:
-        """The data as (config, source, *cells), still lazy if it was."""
+        """The data as (config, source, *cells)."""
         rows = ROW_DIMS if self.sourced else ROW_DIMS[:1]
         data = variable.transpose(*rows, *self.sizes).data
         return data if self.sourced else data[:, None]

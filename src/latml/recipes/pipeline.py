@@ -13,6 +13,7 @@ import xarray as xr
 from latml.analysis.diagnostics import diagnose
 from latml.analysis.estimation import estimate
 from latml.analysis.study import study
+from latml.analysis.survey import surveying_once
 from latml.compute.checkpoints import code_version
 from latml.errors import LatmlError, LatmlWarning
 from latml.physics import cost, ratio
@@ -105,6 +106,7 @@ STEPS: list[Callable[[Run], Groups]] = [
 ]
 
 
+@surveying_once()
 def analyse(run: Run) -> Results:
     """Compute all that the recipe asks for."""
     means = run.call(estimate)
