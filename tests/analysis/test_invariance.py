@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from dask.delayed import Delayed
+from dask.optimization import cull
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from toys import assert_same, central, error, mean, pairs, small
@@ -203,3 +204,12 @@ class Model:
         }
         kept = latml.estimate(pairs(40), "y", labeled=0.5, checkpoint=tmp_path / "kept", **options)
         assert_same(latml.estimate(pairs(40), "y", labeled=0.5, **options), kept, rtol=0)
+
+
+def test_no_task_keeps_a_tile_waiting_for_anything_but_other_tiles(monkeypatch):
+    """Local threads would hold every tile, and so the whole ensemble, until that had run."""
+    monkeypatch.setattr(tiles, "_TILE_VALUES", 200)
+    later = analyse(untidy(1).chunk(config=10), compute=False)
+    _, needs = cull(dict(later.dask), [later.key])
+    kinds = [{str(key).startswith("load ") for key in own} for own in needs.values()]
+    assert {True} in kinds and {True, False} not in kinds

@@ -19,6 +19,7 @@ from latml.estimators.training import MOST_TRAINING_ROWS
 from latml.learn.learner import Rows
 
 _TILE_VALUES = 2**21
+_Mask = tuple[np.ndarray, tuple[int, int]]  # packed bits, and their shape
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ class Tiles:
     ) -> Delayed:
         pieces = self.split(columns)
         picks = tuple(_compact(piece - slab.columns.start) for slab, piece in pieces)
-        shared = constant(mask)
+        # Each task holds its own part of the mask. If it had to wait for a shared one, Dask would
+        # keep its tiles, and so the whole ensemble, in memory.
+        masks = [(np.packbits(mask[block]), mask[block].shape) for block in self.blocks]
         parts = [
-            task(name, function, [slab.tiles[i] for slab, _ in pieces], picks, shared, block)
-            for i, block in enumerate(self.blocks)
+            task(name, function, [slab.tiles[i] for slab, _ in pieces], picks, own)
+            for i, own in enumerate(masks)
         ]
         return parts[0] if len(parts) == 1 else task(name, np.concatenate, parts)
 
@@ -143,8 +146,13 @@ def source_means(tile: np.ndarray) -> np.ndarray:
         return tile.sum(axis=1, where=measured) / measured.sum(axis=1)
 
 
-def _rows(tiles: list[np.ndarray], picks: tuple[Any, ...], mask: np.ndarray, block: slice) -> Any:
-    mask, parts = mask[block], []
+def _unpacked_mask(rows: _Mask) -> np.ndarray:
+    bits, shape = rows
+    return np.unpackbits(bits, count=shape[0] * shape[1]).view(bool).reshape(shape)
+
+
+def _rows(tiles: list[np.ndarray], picks: tuple[Any, ...], rows: _Mask) -> np.ndarray:
+    mask, parts = _unpacked_mask(rows), []
     for tile, pick in zip(tiles, picks, strict=True):
         if tile.shape[1] > mask.shape[1]:
             # A target without sources is predicted from the inputs' source averages.
@@ -153,9 +161,9 @@ def _rows(tiles: list[np.ndarray], picks: tuple[Any, ...], mask: np.ndarray, blo
     return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.hstack(parts))
 
 
-def _totals(tiles: list[np.ndarray], picks: tuple[Any, ...], mask: np.ndarray, block: slice) -> Any:
-    sizes = mask[block].sum(axis=1)
-    values = _rows(tiles, picks, mask, block)
+def _totals(tiles: list[np.ndarray], picks: tuple[Any, ...], rows: _Mask) -> np.ndarray:
+    sizes = _unpacked_mask(rows).sum(axis=1)
+    values = _rows(tiles, picks, rows)
     totals = np.zeros((len(sizes), values.shape[1]))
     totals[sizes > 0] = Rows(values, np.repeat(np.arange(len(sizes)), sizes)).total(values)
     return totals
