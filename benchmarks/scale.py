@@ -23,7 +23,7 @@ def cluster(workers: int) -> Client:
         threads_per_worker=1,
         memory_limit="2GB",
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
     )
     # Imports and compiled kernels load once per worker, which is no part of scaling.
     latml.estimate(bundled(), estimators=["crossfit", "p2"], replicas=2)

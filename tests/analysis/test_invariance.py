@@ -89,7 +89,9 @@ def test_threads_and_a_distributed_cluster(case):
     data, usual = case
     with dask.config.set(scheduler="synchronous"):
         assert_same(usual, analyse(data), rtol=1e-13)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
         assert_same(usual, analyse(data.chunk(config=11)), rtol=1e-13)
 
 
