@@ -7,9 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
+import latml
 from latml import LatmlError, read
 from latml.cli import build_app
 from latml.data.store import write_zarr
+from latml.export.files import quantities_in
 
 
 @pytest.fixture
@@ -101,3 +103,12 @@ def test_a_lost_file_is_not_exported_as_unmeasured(export, tmp_path, lost):
     file.unlink()
     with pytest.raises(LatmlError, match="damaged"):
         export("a.csv")
+
+
+def test_a_lost_variable_is_not_left_out_of_an_export(tmp_path):
+    latml.report.Results(latml.estimate(latml.synthetic(20, 2), replicas=5)).write(
+        tmp_path / "r.zarr"
+    )
+    (tmp_path / "r.zarr" / "c3pt" / "zarr.json").unlink()
+    with pytest.raises(LatmlError, match=r"damaged.*c3pt"):
+        quantities_in(tmp_path / "r.zarr")

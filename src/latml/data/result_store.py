@@ -11,6 +11,7 @@ from latml.data.store import open_zarr
 from latml.errors import LatmlError
 
 STORE = "results.zarr"
+ORDER = "latml_order"  # the attribute that lists a group's variables
 
 
 def find_store(path: str | os.PathLike[str]) -> Path:
@@ -28,7 +29,10 @@ def open_group(store: Path, path: str | None) -> xr.Dataset:
         for name, array in zarr.open_group(store / (path or ""), mode="r").arrays():
             if array.nchunks_initialized < array.nchunks:
                 raise ValueError(f"a file of {name!r} is missing")
-        return open_zarr(store, path)
+        group = open_zarr(store, path)
+        if lost := [name for name in group.attrs.get(ORDER, ()) if name not in group]:
+            raise ValueError(f"the variable {lost[0]!r} is missing")
+        return group
     except (OSError, ValueError, RuntimeError, KeyError) as error:
         raise damaged(store, error) from error
 

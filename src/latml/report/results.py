@@ -12,12 +12,12 @@ import tomli_w
 import xarray as xr
 import zarr
 
-from latml.data.result_store import damaged, find_store, open_group
+from latml.data.result_store import ORDER, damaged, find_store, open_group
 from latml.data.store import write_zarr
 from latml.errors import LatmlError, listing
 
 FORMAT_VERSION = 1
-_FORMAT, _RECIPE, _GROUPS, _ORDER = "latml_results", "recipe", "groups", "latml_order"
+_FORMAT, _RECIPE, _GROUPS = "latml_results", "recipe", "groups"
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Results:
             _GROUPS: list(self.groups),
         }
         for path, group in [(None, self.estimate.assign_attrs(marks)), *self.groups.items()]:
-            write_zarr(group.assign_attrs({_ORDER: list(group.data_vars)}), store, path)
+            write_zarr(group.assign_attrs({ORDER: list(group.data_vars)}), store, path)
         with warnings.catch_warnings():
             # Zarr warns that this is no part of its specification, and xarray if it is missing.
             warnings.filterwarnings("ignore", "Consolidated metadata")
@@ -96,6 +96,6 @@ def open_results(path: str | os.PathLike[str]) -> Results:
 def _group(store: Path, path: str | None) -> xr.Dataset:
     group = open_group(store, path)
     try:
-        return group[[*group.attrs.pop(_ORDER), *group.coords]].load()
+        return group[[*group.attrs.pop(ORDER), *group.coords]].load()
     except (OSError, ValueError, RuntimeError, KeyError) as error:
         raise damaged(store, error) from error
