@@ -114,9 +114,11 @@ def default(quick: bool, folder: str) -> None:
     """The default estimator on ten times the paper's data: workers against threads."""
     data = stored(paper(1 if quick else 10), folder)
     latml.estimate(bundled())
-    threads = seconds(lambda: latml.estimate(data), 2)
-    with cluster(2), peak_memory() as memory:
-        workers = seconds(lambda: latml.estimate(data), 2)
+    threads = seconds(lambda: latml.estimate(data), 5)
+    with cluster(2):
+        with peak_memory() as memory:
+            latml.estimate(data)
+        workers = seconds(lambda: latml.estimate(data), 5)
     show(f"CrossFit on {data.nbytes / 1e9:.1f} GB, two threads: seconds", threads)
     show("  two workers over two threads", workers / threads, most=1.2)
     show("  largest worker in GB", memory["worker"], most=2)
@@ -155,12 +157,15 @@ def default(quick: bool, folder: str) -> None:
 
 def large_store(quick: bool, folder: str) -> None:
     data = stored(streamed(2000 if quick else 220_000), folder)
+    found = []
     with cluster(2), peak_memory() as memory:
-        time = seconds(lambda: latml.estimate(data))
+        time = seconds(lambda: found.append(latml.summary(latml.estimate(data).y)))
     on_disk = sum(file.stat().st_size for file in Path(folder).rglob("*"))
     show(f"{data.nbytes / 1e9:.0f} GB, {on_disk / 1e9:.0f} GB on disk: seconds", time)
     show("  largest worker in GB", memory["worker"], most=2)
     show("  driver in GB", memory["driver"], most=1.5)
+    pulls = (found[0].value / found[0].error).sel(estimator="crossfit")
+    show("  rms pull of the means, which are truly 0", float((pulls**2).mean() ** 0.5), 0.6, 1.4)
 
 
 def data_size(quick: bool, folder: str) -> None:

@@ -1,10 +1,14 @@
 import threading
+import time
+from contextlib import nullcontext
 
 import dask
+import numpy as np
+import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from latml.compute.execution import run
+from latml.compute.execution import holding, run
 from latml.compute.tasks import task
 
 
@@ -35,3 +39,41 @@ def test_dasks_scheduler_setting_is_followed():
 def test_a_tasks_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         run([task("count", len, "abc"), task("divide", divmod, 1, 0)], "dividing")
+
+
+def one_worker(**options):
+    from distributed import Client
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    return Client(n_workers=1, **local, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("enclosed", "computed"), [(False, "xx"), (True, "x")])
+def test_the_last_graph_frees_what_no_enclosing_block_holds(tmp_path, enclosed, computed):
+    def noted():
+        with (tmp_path / "log").open("a") as file:
+            return file.write("x")
+
+    tile = task("tile", noted)
+    with one_worker() as client, holding() if enclosed else nullcontext(), holding():
+        run([task("first", abs, tile)], "first", hold=[tile])
+        run([task("second", abs, tile)], "second", last=True)
+        deadline = time.monotonic() + (0.5 if enclosed else 20)
+        while tile.key in client.cluster.scheduler.tasks and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert run([task("third", abs, tile)], "third") == [1]
+    assert (tmp_path / "log").read_text() == computed
+
+
+@pytest.mark.slow
+def test_a_crowded_worker_gives_freed_memory_back():
+    def scattered_results():
+        """Frees 800 MB between small arrays that stay, which no allocator gives back unasked."""
+        pairs = [(np.ones(2**20), np.ones(2**12)) for _ in range(100)]
+        return [small for _, small in pairs] + [np.ones(2**20)]
+
+    with one_worker(memory_limit="1500MB"):
+        kept = task("scatter", scattered_results)
+        taken = task("ask", lambda _: psutil.Process().memory_info().rss, kept)
+        assert run(taken, "asking") < 500e6

@@ -103,7 +103,7 @@ def estimate(
         return assembly.assembled(*layout, assembly.lazy_slabs(this, len(chosen), tasks))
     if not compute:
         return task("estimate", assembly.assembled, *layout, tasks)
-    return assembly.assembled(*layout, run(tasks, "estimating"))
+    return assembly.assembled(*layout, run(tasks, "estimating", last=True))
 
 
 def _check_size(this: Study, estimators: int) -> None:

@@ -158,6 +158,7 @@ def _batches(study: Study, job: Job, formulas: tuple[Estimator, ...]) -> Iterato
     shared = frame(study, job, split)
     teach = training_rows(level, split.trains.max(axis=0) | learning.redraws)
     rows = int(teach.sum() if learning.redraws else teach[split.trains[0]].sum())
+    predicted = (level >= 0).sum() * split.predicts.mean()
     for slab, columns in tiles.split(job.columns):
         wanted = columns if job.parts is None else np.setdiff1d(job.parts, job.inputs[0])
         inputs = learning.inputs_for(job, wanted, design)
@@ -168,7 +169,7 @@ def _batches(study: Study, job: Job, formulas: tuple[Estimator, ...]) -> Iterato
         asked = task("all-rows", work.all_rows, shared, *blocks)
         measured = tiles.totals(columns, level == top, job.weights(design)[-1])
         each = learning.learner_for(every, wanted[:1], design).seconds(rows, len(every))
-        each = top * each + 1e-8 * (level >= 0).sum()
+        each = top * each + 1e-8 * predicted
         size = level[tiles.blocks[0]].size * len(every)
         # A derived variable needs the models of all its parts at once.
         for part in parts(len(wanted), _SECONDS / each) if job.parts is None else [slice(None)]:
@@ -191,11 +192,9 @@ def _batches(study: Study, job: Job, formulas: tuple[Estimator, ...]) -> Iterato
 def _cross_fit(
     study: Study, batch: Batch, folds: range, blocks: list[int], by_row: bool, checkpoint: Any
 ) -> Delayed:
-    configs = np.zeros(len(study.design.configs), dtype=bool)
-    for number in blocks:
-        configs[study.seen.tiles.blocks[number]] = True
+    stretches = tuple(study.seen.tiles.blocks[number] for number in blocks)
     inputs = [[own[number] for number in blocks] for own in batch.inputs]
-    needs = batch.lesson, batch.frame, batch.taught, folds, np.packbits(configs), by_row, *inputs
+    needs = batch.lesson, batch.frame, batch.taught, folds, stretches, by_row, *inputs
     return task("train", work.cross_fit, *needs, checkpoint=checkpoint)
 
 

@@ -4,6 +4,7 @@ Tiles are cut by the ensemble's shape alone, so that nothing depends on how it i
 """
 
 import uuid
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -42,10 +43,9 @@ class Tiles:
 
     def split(self, columns: np.ndarray) -> list[tuple[Slab, np.ndarray]]:
         """Ascending `columns`, by the slab they lie in."""
-        stops = [slab.columns.stop for slab in self.slabs]
-        numbers, starts = np.unique(np.searchsorted(stops, columns, "right"), return_index=True)
-        pieces = np.split(columns, starts[1:])
-        return [(self.slabs[n], piece) for n, piece in zip(numbers, pieces, strict=False)]
+        ends = columns.searchsorted([0, *(slab.columns.stop for slab in self.slabs)]).tolist()
+        pieces = zip(self.slabs, pairwise(ends), strict=True)
+        return [(slab, columns[start:stop]) for slab, (start, stop) in pieces if stop > start]
 
     def rows(self, columns: np.ndarray, mask: np.ndarray) -> list[Delayed]:
         """For each block, the values (row, column) where `mask` (config, source) is true."""
@@ -65,7 +65,7 @@ class Tiles:
         picks = tuple(as_slice(piece - slab.columns.start) for slab, piece in pieces)
         # Each task holds its own part of the mask. If it had to wait for a shared one, Dask would
         # keep its tiles, and so the whole ensemble, in memory.
-        masks = [(np.packbits(mask[block]), mask[block].shape) for block in self.blocks]
+        masks = [_packed(mask[block]) for block in self.blocks]
         return [
             task(name, function, [slab.tiles[i] for slab, _ in pieces], picks, own, *args[i])
             for i, own in enumerate(masks)
@@ -225,7 +225,13 @@ def _per_config(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return totals
 
 
-def _unpacked(bits: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _packed(mask: np.ndarray) -> tuple[bytes, tuple[int, ...]]:
+    """A mask in few bytes, since thousands of tasks may each carry one."""
+    return zlib.compress(np.packbits(mask).data, 1), mask.shape
+
+
+def _unpacked(packed: bytes, shape: tuple[int, int]) -> np.ndarray:
+    bits = np.frombuffer(zlib.decompress(packed), dtype=np.uint8)
     return np.unpackbits(bits, count=shape[0] * shape[1]).view(bool).reshape(shape)
 
 

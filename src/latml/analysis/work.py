@@ -102,16 +102,18 @@ def cross_fit(
     frame: Frame,
     taught: Data,
     folds: range,
-    configs: np.ndarray,
+    blocks: tuple[slice, ...],
     by_row: bool,
     *inputs: list[np.ndarray],
 ) -> Arrays:
-    """Train the central models of some folds, and apply them to the `configs` that have `inputs`.
+    """Train the central models of some folds, and apply them to the `blocks` that have `inputs`.
 
     The result has the steps of the configurations that they predict, or `by_row` the predictions.
     """
     assert frame.split is not None
-    rows = (frame.level >= 0) & np.unpackbits(configs, count=len(frame.a)).view(bool)[:, None]
+    rows = np.zeros(frame.level.shape, dtype=bool)
+    for block in blocks:
+        rows[block] = frame.level[block] >= 0
     asked, ones = frame.data(rows, *inputs), np.ones(len(frame.a))
     values = np.full((rows.sum(), lesson.width), np.nan) if by_row else lesson.no_steps(frame)
     for fold in folds:

@@ -25,6 +25,7 @@ class _Held(dict[Key, Any]):
     """Results that are kept for later graphs: their values, or on a cluster their futures."""
 
     nbytes = 0
+    holders = 0
 
 
 _held: ContextVar[_Held | None] = ContextVar("held", default=None)
@@ -36,21 +37,29 @@ _SMALL = 2**28
 def holding() -> Iterator[None]:
     """Within the block, and any that encloses it, `run` may hold results for later graphs."""
     held = _held.get()
-    token = _held.set(_Held() if held is None else held)
+    held = _Held() if held is None else held
+    token = _held.set(held)
+    held.holders += 1
     try:
         yield
     finally:
+        held.holders -= 1
         _held.reset(token)
 
 
 def run(
-    graph: Delayed | list[Delayed], title: str, hold: Sequence[Delayed] = (), nbytes: int = 0
+    graph: Delayed | list[Delayed],
+    title: str,
+    hold: Sequence[Delayed] = (),
+    nbytes: int = 0,
+    last: bool = False,
 ) -> Any:
     """Compute `graph` on the current Dask client, or else on local threads.
 
     A list gives the list of results, which no worker holds as a whole. Dask's `scheduler` setting
     takes precedence over both. Within `holding`, the graph's tasks `hold` are not computed again
-    by later graphs, if memory allows for their `nbytes`.
+    by later graphs, if memory allows for their `nbytes`. The block's `last` graph frees each as
+    soon as it has used it.
 
     >>> run(dask.delayed(len)("abc"), "counting")
     3
@@ -68,11 +77,13 @@ def run(
     if held is not None and hold and _fits(held.nbytes + nbytes, client):
         held.nbytes += nbytes
     else:
-        held, hold = held or _Held(), ()
+        held, hold = _Held() if held is None else held, ()
     new = [each.key for each in hold]
     if client is not None and hold:
+        from latml.compute.remote import submit
+
         # The scheduler keeps these tasks, and computes them again if a worker is lost.
-        held.update(zip(new, client.get(graph_of(hold, held), new, sync=False), strict=True))
+        held.update(zip(new, submit(client, graph_of(hold, held), new), strict=True))
     tasks = graph_of(graph, held)
     if kept := sum(getattr(node, "func", None) is restore for node in tasks.values()):
         say(f"{title}: {kept} tasks come from checkpoints")
@@ -87,7 +98,8 @@ def run(
         else:
             from latml.compute.remote import run_on
 
-            results = run_on(client, tasks, keys, update)
+            spent = held if last and held.holders == 1 else {}
+            results = run_on(client, tasks, keys, update, spent)
         update(len(tasks))
     return list(results[: len(keys)])
 

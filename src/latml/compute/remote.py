@@ -4,6 +4,7 @@ import time
 from concurrent.futures import CancelledError
 from typing import Any, ClassVar
 
+from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
 from dask.utils import key_split
 from distributed import Client, KilledWorker, Scheduler
@@ -40,11 +41,24 @@ class AttachedClient(Client):
             )
 
 
-def run_on(client: Client, tasks: dict[Key, Any], keys: list[Key], update: Update) -> Any:
-    """Compute `keys`, and end with the cluster's own message if they can never be computed."""
+def submit(client: Client, tasks: dict[Key, Any], keys: list[Key]) -> list[Any]:
+    """Start on `keys`, and return their futures."""
+    # Of a plain dict Dask would first make a digest, with all the data in it.
+    return client.get(HighLevelGraph({"latml": tasks}, {"latml": set()}), keys, sync=False)
+
+
+def run_on(
+    client: Client, tasks: dict[Key, Any], keys: list[Key], update: Update, spent: dict[Key, Any]
+) -> Any:
+    """Compute `keys`, and end with the cluster's own message if they can never be computed.
+
+    `spent` holds futures that nothing but these tasks will need, and is emptied.
+    """
     futures = []
     try:
-        futures = client.get(tasks, keys, sync=False)
+        futures = submit(client, tasks, keys)
+        while spent:
+            spent.popitem()[1].release()
         while not _finishes(futures, seconds=0.5):
             left, workers, notice = client.run_on_scheduler(_look, keys)
             if notice.get("failure") and not workers:

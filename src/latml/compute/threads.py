@@ -3,13 +3,13 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from latml.compute.allocator import reuse_freed_memory
+from latml.compute.allocator import tidy_memory
 
 _lock = threading.Lock()
 _running: list[int] = []  # the thread of each running task
@@ -31,14 +31,14 @@ def one_thread() -> Iterator[None]:
     with _lock:
         libraries = _libraries(len(sys.modules))
         unlimited = [each.filepath for each in libraries.lib_controllers if each.num_threads != 1]
-        limit = libraries.select(filepath=unlimited).limit(limits=1)
+        limit = libraries.select(filepath=unlimited).limit(limits=1) if unlimited else nullcontext()
     with limit:
         yield
 
 
 def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function` as a task."""
-    reuse_freed_memory()
+    tidy_memory()
     _running.append(threading.get_ident())
     try:
         with one_thread():
