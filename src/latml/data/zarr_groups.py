@@ -64,10 +64,13 @@ def block_shapes(sizes: dict[Any, int], itemsize: int) -> tuple[tuple[int, ...],
     """The shapes of an array's chunks (the unit of reading) and shards (its files).
 
     Both run along `config`, or else the first dimension. Where one configuration is larger than
-    a chunk, the largest other dimension is halved until it fits.
+    a chunk, the largest other dimension is halved until it fits. A store's shard has whole
+    configurations; that of a result is cut further.
 
     >>> block_shapes({"config": 2263, "source": 64, "t": 64}, itemsize=16)
     ((64, 64, 64), (512, 64, 64))
+    >>> block_shapes({"estimator": 2, "replica": 501, "cell": 100_000}, itemsize=8)
+    ((1, 501, 782), (1, 501, 6256))
     """
     shape = [max(size, 1) for size in sizes.values()]
     axis = list(sizes).index("config") if "config" in sizes else 0
@@ -79,6 +82,9 @@ def block_shapes(sizes: dict[Any, int], itemsize: int) -> tuple[tuple[int, ...],
     chunk[axis] = min(shape[axis], max(1, CHUNK_BYTES // slice_bytes))
     counts = [math.ceil(size / piece) for size, piece in zip(shape, chunk, strict=True)]
     counts[axis] = min(counts[axis], max(1, SHARD_BYTES // (slice_bytes * chunk[axis])))
+    while "config" not in sizes and math.prod(counts + chunk) * itemsize > SHARD_BYTES:
+        most = counts.index(max(counts))
+        counts[most] = math.ceil(counts[most] / 2)
     return tuple(chunk), tuple(n * piece for n, piece in zip(counts, chunk, strict=True))
 
 
