@@ -139,6 +139,22 @@ def test_no_sum_hides_the_unfilled_zeros_of_a_term(raw, steps, lazy):
     xr.testing.assert_equal(steps.apply(unfilled, "refuse"), steps.apply(unfilled, "keep"))
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("term", ["u", "d"])
+@pytest.mark.parametrize("pick", [lambda x: x.u, lambda x: x[["u"]]])
+def test_nor_does_folding_with_a_partner(raw, pick, term, lazy):
+    def folded(data, **options):
+        return latml.fold(pick(data), backward=data.d, **options)
+
+    unfilled, honest = raw.copy(deep=True), raw.copy(deep=True)
+    unfilled[term][7:, :, 2], honest[term][7:, :, 2] = 0, np.nan
+    unfilled = unfilled.chunk(config=5) if lazy else unfilled
+    with pytest.raises(latml.LatmlError, match=rf"{term} at configuration .* is exactly zero"):
+        folded(unfilled)
+    xr.testing.assert_equal(folded(unfilled, zeros="missing"), folded(honest))
+    assert not folded(unfilled, zeros="keep").equals(folded(honest))
+
+
 def test_zeros_that_no_sum_takes_in_are_left_alone(raw):
     raw["d"][:2] = 0
     Preparation(thermalisation=2, linear={"c": ["u", "d"]}).apply(raw, "refuse")

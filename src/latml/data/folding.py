@@ -7,6 +7,8 @@ import numpy as np
 import xarray as xr
 
 from latml.data.selection import variable_of
+from latml.data.unfilled import resolved
+from latml.data.zeros import Zeros, check_zeros
 from latml.errors import LatmlError, listing
 
 Correlators = TypeVar("Correlators", xr.DataArray, xr.Dataset)
@@ -19,12 +21,14 @@ def fold(
     period: int | None = None,
     sign: int = 1,
     backward: xr.DataArray | None = None,
+    zeros: Zeros = "refuse",
 ) -> Correlators:
     """(C(t) + sign · C(period − t)) / 2 for t = 0 to period / 2, lazily if `x` is lazy.
 
     `period` defaults to the length of `t`. The slice t = 0 has no mirror image and is kept as it
     is; where only one direction is measured, that one is used. `backward` gives C(period − t) when
-    it is another correlator, such as a baryon's parity partner.
+    it is another correlator, such as a baryon's parity partner. Their sum would hide zeros that
+    were never filled in, so both are then read at once, and `zeros` applies as in `estimate`.
 
     In a Dataset, `variables` default to those with `t` and without `tau`. If others share `t`,
     it keeps its length, and the folded ones are NaN beyond period / 2.
@@ -34,8 +38,11 @@ def fold(
     """
     if sign not in (1, -1):
         raise LatmlError(f"fold: sign must be 1 or -1, not {sign!r}")
+    check_zeros(zeros)
+    if backward is not None:
+        backward = _filled(backward, zeros)
     if isinstance(x, xr.DataArray):
-        return _fold_array(x, x if backward is None else backward, period, sign)
+        return _fold_array(x, backward, period, sign, zeros)
     with_t = [str(name) for name in x.data_vars if "t" in x[name].dims]
     if variables is None:
         variables = [name for name in with_t if "tau" not in x[name].dims]
@@ -43,16 +50,25 @@ def fold(
     if not names:
         raise LatmlError("fold: there is no two-point function, with 't' and without 'tau'")
     folded = {
-        name: fold(variable_of(x, name, "fold"), period=period, sign=sign, backward=backward)
+        name: _fold_array(variable_of(x, name, "fold"), backward, period, sign, zeros)
         for name in names
     }
     result = x.assign_coords(t=x["t"]).assign(folded)
     return result.sel(t=folded[names[0]]["t"].values) if set(names) == set(with_t) else result
 
 
+def _filled(x: xr.DataArray, zeros: Zeros) -> xr.DataArray:
+    """Measurements, with the zeros that stand for "not measured" treated as `zeros` says."""
+    if zeros == "keep" or "config" not in x.dims or not (x == 0).any():
+        return x
+    name = str(x.name or "the correlator")
+    return resolved(x.to_dataset(name=name), [name], zeros)[name].rename(x.name)
+
+
 def _fold_array(
-    x: xr.DataArray, backward: xr.DataArray, period: int | None, sign: int
+    x: xr.DataArray, backward: xr.DataArray | None, period: int | None, sign: int, zeros: Zeros
 ) -> xr.DataArray:
+    x, backward = (x, x) if backward is None else (_filled(x, zeros), backward)
     if "t" not in x.dims or "tau" in x.dims:
         raise LatmlError(
             f"fold needs a two-point function, with 't' and without 'tau', but "

@@ -147,6 +147,7 @@ class Preparation:
                 period=way.period,
                 sign=way.sign,
                 backward=partners[name],
+                zeros="keep",  # `apply` has seen to them
             )
             for name, way in ways.items()
         }
