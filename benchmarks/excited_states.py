@@ -23,6 +23,9 @@ def calibration(name: str, ensembles: int) -> None:
     for quantity, own in zip(("g", "M0", "α"), pulls, strict=True):
         show(f"{name}, {quantity}: mean pull", own.mean(), -0.9, 0.9)
         show(f"{name}, {quantity}: rms pull", np.sqrt(np.mean(own**2)), most=1.35)
+    # A campaign stops on a small error, so those must be as honest as the others.
+    smallest = pulls[0][errors <= np.quantile(errors, 0.25)]
+    show(f"{name}, g: rms pull of the quarter with least error", np.sqrt(np.mean(smallest**2)))
     bound = 0.06 if name in WITH_AN_ERROR_TARGET else None
     show(f"{name}: median error of g", np.median(errors), most=bound)
 

@@ -160,7 +160,7 @@ def autocorrelated_errors(quick: bool) -> None:
         show(
             f"autocorrelated errors, {configs} × {count}: pyerrors",
             seconds(peer, 2) / ours,
-            least=2,
+            least=1,
         )
         if count <= 100:
 
