@@ -115,8 +115,11 @@ def _label_configs(dataset: xr.Dataset) -> xr.Dataset:
     else:
         numbers = _whole(labels if numbers is None else numbers)
         if streams is None or len(set(streams.tolist())) == 1:
-            unnumbered = "config" not in dataset.coords
-            return dataset.assign_coords(config=numbers if unnumbered else _whole(labels))
+            if "config" not in dataset.coords:
+                return dataset.assign_coords(config=numbers)
+            if labels.dtype == np.int64:
+                return dataset
+            return dataset.assign_coords(config=_whole(labels))
         labels = np.array([f"{s}/{n}" for s, n in zip(streams, numbers, strict=True)], dtype=object)
     return dataset.assign_coords(
         config=("config", labels, dataset["config"].attrs),

@@ -38,7 +38,9 @@ def by_rows(sets: np.ndarray, columns: np.ndarray) -> list[tuple[RowSet, np.ndar
     # Columns share a few large integers, and hashing each anew would take longer than the estimate.
     identities = np.fromiter(map(id, sets[columns]), np.int64, len(columns))
     _, first, which = np.unique(identities, return_index=True, return_inverse=True)
-    groups: dict[RowSet, list[int]] = {}
-    for number in np.argsort(first):
-        groups.setdefault(sets[columns[first[number]]], []).append(number)
-    return [(rows, columns[np.isin(which, numbers)]) for rows, numbers in groups.items()]
+    groups: dict[RowSet, int] = {}
+    group = np.empty_like(first)
+    for number in first.argsort():
+        group[number] = groups.setdefault(sets[columns[first[number]]], len(groups))
+    group = group[which]
+    return [(rows, columns[group == number]) for rows, number in groups.items()]

@@ -71,19 +71,22 @@ def _scouts(inputs: np.ndarray, rest: np.ndarray, weights: np.ndarray) -> np.nda
     The signs are correlations with the inputs' squares, with waves in them, and with their
     products, in σ. They count if they exceed the largest that noise usually gives.
     """
-    inputs = np.clip(inputs, -3, 3).astype(np.float32)
+    # As (input, row), along which NumPy is fastest.
+    inputs = np.ascontiguousarray(inputs.T, dtype=np.float32).clip(-3, 3)
     pulls = rest.astype(np.float32)
     pulls *= (weights / weights.max()).astype(np.float32)[:, None]
     norms = np.sqrt(np.einsum("ij,ij->j", pulls, pulls)) + 1e-20
-    curves = np.hstack([inputs**2, np.sin(2 * inputs), np.sin(4 * inputs + 1)])
-    curves -= curves.mean(axis=0)
-    widths = np.sqrt(np.einsum("ij,ij->j", curves, curves) / len(curves)) + 1e-20
-    bends = np.abs(curves.T @ pulls / widths[:, None]).max(axis=0) / norms
+    squares = inputs**2
+    curves = np.vstack([squares, np.sin(2 * inputs), np.sin(4 * inputs + 1)])
+    curves -= curves.mean(axis=1, keepdims=True)
+    widths = np.sqrt(np.vecdot(curves, curves) / len(rest)) + 1e-20
+    bends = np.abs(curves @ pulls / widths[:, None]).max(axis=0) / norms
     scouts = np.union1d(np.argsort(-bends)[:_SCOUTS], evenly(len(bends), _SCOUTS))
-    if inputs.shape[1] > _MOST_FOR_PRODUCTS:
+    if len(inputs) > _MOST_FOR_PRODUCTS:
         return scouts
-    products = ((pulls[:, scouts] / norms[scouts]).T[:, None, :] * inputs.T) @ inputs
-    products /= np.sqrt((inputs**2).T @ inputs**2 / len(inputs)) + 1e-20
+    likely = np.ascontiguousarray(pulls[:, scouts].T) / norms[scouts, None]
+    products = (likely[:, None] * inputs) @ inputs.T
+    products /= np.sqrt(squares @ squares.T / len(rest)) + 1e-20
     usual = np.sqrt(2 * np.log(len(widths) * len(bends) + products.size))
     return scouts if max(bends.max(), np.abs(products).max()) > usual else scouts[:0]
 

@@ -25,7 +25,9 @@ class Affine:
 
     def predict(self, x: Rows) -> np.ndarray:
         """Predictions (row, target)."""
-        return (x.values - self.centre) @ self.slopes + self.intercept
+        predictions = (x.values - self.centre) @ self.slopes
+        predictions += self.intercept
+        return predictions
 
     def sums(self, x: Rows) -> np.ndarray:
         """The predictions summed to (unit, target)."""
@@ -45,7 +47,8 @@ class Scaled:
 
 def _median(values: np.ndarray) -> np.ndarray:
     """Along the first axis, several times faster than `np.median` on so few rows."""
-    ordered = np.sort(values.T)
+    ordered = np.array(values.T, order="C")
+    ordered.sort()
     return (ordered[..., len(values) // 2] + ordered[..., (len(values) - 1) // 2]) / 2
 
 

@@ -69,21 +69,28 @@ def estimate_coords(
     """
     origin = ensemble_origin(resampling, dict(zip(names, dof, strict=True)), checksums or {})
     coords: dict[str, Any] = {
-        "kind": ("estimator", np.array(kind or names, dtype=object)),
+        "kind": _texts(kind or names),
         "dof": ("estimator", np.array(dof, dtype=float)),
         "biased": ("estimator", np.array(biased or [False] * len(names))),
         "combined": ("estimator", np.array(combined, dtype=bool)),
         "block": resampling.block,
     }
     if usage is not None:
-        coords["usage"] = ("estimator", np.array(usage, dtype=object))
+        coords["usage"] = _texts(usage)
     for name, value in {"warnings": "\n".join(warnings), **scalars}.items():
-        coords[name] = np.array(value, dtype=object) if isinstance(value, str) else value
+        coords[name] = _texts(value) if isinstance(value, str) else value
     labels = {
         "estimator": np.array(names, dtype=object),
         "replica": np.arange(resampling.replicas + 1),
     }
     return labels | giving_way(coords, taken) | origin.coords()
+
+
+def _texts(texts: str | Sequence[str]) -> xr.Variable:
+    """One text, or one for each estimator."""
+    dims = () if isinstance(texts, str) else ("estimator",)
+    # Without `fastpath`, pandas searches them for dates, which is most of a small Dataset's time.
+    return xr.Variable(dims, np.array(texts, dtype=object), fastpath=True)
 
 
 def check_replicas(x: xr.DataArray | xr.Dataset) -> None:
