@@ -5,6 +5,7 @@ import inspect
 import re
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,15 @@ def test_every_public_name_has_an_example(package):
 def test_the_reference_has_every_public_package():
     public = [getattr(latml, name) for name in latml.__all__]
     assert {each.__name__ for each in public if inspect.ismodule(each)} <= set(PACKAGES)
+
+
+def test_each_dotted_name_of_the_manual_needs_only_import_latml():
+    text = "".join(page.read_text() for page in PAGES)
+    names = sorted(set(re.findall(r"(?<!from )\blatml(?:\.[a-z_]+)+\.[A-Za-z_]+", text)))
+    assert "latml.planning.Rule" in names
+    # Importing one package binds others, which must not be what makes a name work.
+    assert {name.split(".")[1] for name in names} <= set(latml.__all__)
+    assert all(attrgetter(name.removeprefix("latml."))(latml) for name in names)
 
 
 def test_importing_latml_and_its_help_load_nothing_heavy():

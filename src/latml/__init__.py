@@ -42,7 +42,7 @@ _HOMES = {
     "results": ["budget", "combine", "independent", "join", "summary"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-_PACKAGES = ("ising", "physics", "progress", "recipes", "report", "results")
+_PACKAGES = ("ising", "physics", "planning", "progress", "recipes", "report", "results")
 
 __all__ = sorted([*_HOME_OF, *_PACKAGES])
 
