@@ -8,6 +8,7 @@ from itertools import product
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+import dask
 import numpy as np
 import xarray as xr
 
@@ -206,7 +207,8 @@ class _Probe:
         """The coordinates of a real estimate of the pilot, with so many replicas."""
         pilot = self.pilot
         cheap = [f.name for f in pilot.table.fields_of(np.flatnonzero(pilot.everywhere))]
-        with _quietly():
+        # The pilot is in memory here, and sending it to a cluster would take longer than this.
+        with _quietly(), dask.config.set(scheduler="synchronous"):
             real = estimate(
                 pilot.ensemble[cheap],
                 estimators="direct",

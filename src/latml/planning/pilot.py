@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
+import dask
 import numpy as np
 import xarray as xr
 
@@ -65,7 +66,8 @@ class Pilot:
             cheap &= ~np.isnan(recorded).all(axis=1, keepdims=True)
         _check_size(int((cheap & complete).any(axis=1).sum()))
         configs, slots, sources = _block(cheap, complete, table.width)
-        ensemble = ensemble.isel(config=configs).compute()
+        used = {"config": configs, "source": slice(slots.max() + 1)}
+        ensemble = ensemble.isel(used, missing_dims="ignore").compute()
         suspect = [str(name) for name, x in ensemble.items() if not x.values.all()]
         ensemble = resolved(ensemble, suspect, zeros)
         values = np.concatenate(
@@ -159,9 +161,10 @@ def _coverage(ensemble: xr.Dataset, table: Table) -> tuple[np.ndarray, np.ndarra
     masks, widest = [], 0
     for name, field in table.fields.items():
         measured = ensemble[name].variable.notnull()
-        live = measured.any([dim for dim in ROW_DIMS if dim in measured.dims]).compute()
+        rows = [dim for dim in ROW_DIMS if dim in measured.dims]
+        live, cells = dask.compute(measured.any(rows), measured.sum(list(field.sizes)))
         if live.any():
-            mask = (measured | ~live).all(list(field.sizes))
+            mask = cells == live.sum()
             masks.append(mask.set_dims(dict(zip(ROW_DIMS, table.grid, strict=True))).values)
             # A variable without sources says nothing of which sources exist.
             if field.sourced or "source" not in ensemble.dims:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from latml.data.orders import Config, Order, Unit, on_rows
 from latml.data.rounds import GIVEN_UP
@@ -14,8 +15,9 @@ from latml.data.spreadsheets import inert
 from latml.errors import LatmlError
 from latml.planning.campaign.ledger import Ledger
 
-# A row of a table, and where the record has it: in an account or an order, at an index.
-Entry = tuple[dict[str, Any], Unit | Order, tuple[int, ...]]
+# Rows of a table, and where the record has them: in an account or an order, each at an index.
+Entries = tuple[pd.DataFrame, Unit | Order, np.ndarray]
+_ALWAYS = ["stream", "config", "source", "variable", "round", "cost"]
 
 
 def awaited(ledger: Ledger) -> pd.DataFrame:
@@ -23,15 +25,17 @@ def awaited(ledger: Ledger) -> pd.DataFrame:
     dims = list(dict.fromkeys(unit.dim for unit in ledger.accounts if unit.dim))
     chained = ["stream"] if any(stream for stream, _ in ledger.configs) else []
     columns = [*chained, "config", "source", "variable", *dims, "round", "cost"]
-    entries = sorted(_entries(ledger), key=lambda each: (each[0]["stream"], each[0]["config"]))
-    rows = [[row.get(column, "") for column in columns] for row, _, _ in entries]
-    return pd.DataFrame(rows, columns=columns)
+    tables = [table for table, _, _ in _entries(ledger)] or [pd.DataFrame(columns=_ALWAYS)]
+    rows = pd.concat(table.reindex(columns=[*_ALWAYS, *dims], fill_value="") for table in tables)
+    rows = rows.infer_objects().sort_values(["stream", "config"], kind="stable")
+    return rows[columns].reset_index(drop=True)
 
 
 def cost_of(rows: pd.DataFrame, ledger: Ledger) -> float:
     """What some of the `awaited` rows cost, with the configurations that they are the first on."""
-    configs = zip(rows.get("stream", [""] * len(rows)), rows["config"], strict=True)
-    return float(rows["cost"].sum()) + ledger.config_cost * len(set(configs) - set(ledger.begun))
+    configs = rows.reindex(columns=["stream", "config"], fill_value="").drop_duplicates()
+    new = set(configs.itertuples(index=False, name=None)) - set(ledger.begun)
+    return float(rows["cost"].sum()) + ledger.config_cost * len(new)
 
 
 def write_list(rows: pd.DataFrame, path: Path) -> None:
@@ -62,7 +66,11 @@ def give_up(ledger: Ledger, rows: pd.DataFrame) -> None:
     def key(row: Any) -> tuple[str, ...]:
         return tuple(str(inert(row.get(name, ""))).strip() for name in columns)
 
-    known = {key(row): (holder, index) for row, holder, index in _entries(ledger)}
+    known = {
+        key(row): (holder, tuple(index))
+        for table, holder, indices in _entries(ledger)
+        for row, index in zip(table.to_dict("records"), indices.tolist(), strict=True)
+    }
     for wanted in dict.fromkeys(map(key, rows.to_dict("records"))):
         if wanted not in known:
             raise LatmlError(f"the row {','.join(wanted)} is not outstanding; nothing is given up")
@@ -91,33 +99,47 @@ def _cancel_beyond_chains(ledger: Ledger, order: Order) -> None:
     ledger.state["ordered"] -= int(asked.sum() - asked[kept].sum())
 
 
-def _entries(ledger: Ledger) -> Iterator[Entry]:
+def _entries(ledger: Ledger) -> Iterator[Entries]:
     ensemble = ledger.ensemble
-    ids = (
-        on_rows(ensemble["source_id"].broadcast_like(ensemble["config"]))
-        if "source_id" in ensemble.coords
-        else None
-    )
-    slots = ensemble["source"].values.tolist() if "source" in ensemble.dims else [""]
-
-    def row(config: Config, place: int, slot: int, unit: Unit, number: int) -> dict[str, Any]:
-        # Where each configuration has sources of its own, those of a new one have no name yet.
-        source = (ids is not None and place >= 0 and ids[place, slot]) or slots[slot]
-        return {
-            "stream": config[0],
-            "config": config[1],
-            "source": source if "source" in ensemble[unit.name].dims else "",
-            "variable": unit.name,
-            "round": number,
-            "cost": ledger.accounts[unit].price,
-        } | ({unit.dim: unit.label} if unit.dim else {})
-
     for order in ledger.orders:
-        places = order.places(ensemble)
-        for i, slot, j in np.argwhere(order.missing(ensemble)).tolist():
-            entry = row(order.configs[i], places[i], slot, order.units[j], order.round)
-            yield entry, order, (i, slot, j)
+        if len(indices := np.argwhere(order.missing(ensemble))):
+            i, slot, j = indices.T
+            table = _table(ledger, order.configs, order.units, i, j)
+            _name_sources(table, ensemble, order.places(ensemble)[i], slot)
+            yield table.assign(round=order.round), order, indices
     for unit, account in ledger.accounts.items():
-        for place, slot in np.argwhere(account.outstanding).tolist():
-            number = int(account.round[place, slot])
-            yield row(ledger.configs[place], place, slot, unit, number), unit, (place, slot)
+        if len(indices := np.argwhere(account.outstanding)):
+            place, slot = indices.T
+            table = _table(ledger, ledger.configs, [unit], place, np.zeros_like(place))
+            _name_sources(table, ensemble, place, slot)
+            yield table.assign(round=account.round[place, slot].astype(int)), unit, indices
+
+
+def _table(
+    ledger: Ledger, configs: list[Config], units: list[Unit], config: np.ndarray, unit: np.ndarray
+) -> pd.DataFrame:
+    """A row for each pair of places in `configs` and in `units`."""
+    where = pd.DataFrame(configs, columns=["stream", "config"])
+    what = pd.DataFrame(
+        {"variable": own.name, "cost": ledger.accounts[own].price}
+        | {other.dim: "" for other in units if other.dim}
+        | ({own.dim: own.label} if own.dim else {})
+        for own in units
+    )
+    parts = where.take(config), what.take(unit)
+    return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+
+
+def _name_sources(
+    table: pd.DataFrame, ensemble: xr.Dataset, place: np.ndarray, slot: np.ndarray
+) -> None:
+    """Add the column `source`. The `place` of a configuration that is not stored yet is -1."""
+    slots = ensemble["source"].values.tolist() if "source" in ensemble.dims else [""]
+    names = np.array(slots, dtype=object)[slot]
+    if "source_id" in ensemble.coords:
+        # Where each configuration has sources of its own, those of a new one have no name yet.
+        ids = on_rows(ensemble["source_id"].broadcast_like(ensemble["config"])).astype(object)
+        own = ids[place, slot]
+        names = np.where((place >= 0) & own.astype(bool), own, names)
+    sourced = [name for name, x in ensemble.variables.items() if "source" in x.dims]
+    table["source"] = np.where(table["variable"].isin(sourced), names, "")
