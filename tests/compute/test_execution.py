@@ -1,3 +1,5 @@
+import importlib
+import os
 import threading
 import time
 from contextlib import nullcontext
@@ -8,6 +10,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import latml
 from latml.compute.execution import holding, run
 from latml.compute.tasks import task
 
@@ -77,3 +80,35 @@ def test_a_crowded_worker_gives_freed_memory_back():
         kept = task("scatter", scattered_results)
         taken = task("ask", lambda _: psutil.Process().memory_info().rss, kept)
         assert run(taken, "asking") < 500e6
+
+
+OWN_MODULE = """
+from sklearn.linear_model import Ridge
+
+class Model(Ridge):
+    pass
+
+def square(data):
+    return data.c2pt**2
+"""
+
+
+@pytest.mark.slow
+def test_a_module_that_workers_lack_is_named_and_kills_none(tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text(OWN_MODULE)
+    data = latml.synthetic(40, 2, taus=[4], gammas=["A"])
+    with one_worker() as client:
+        monkeypatch.syspath_prepend(tmp_path)
+        own, process = importlib.import_module("only_here"), client.run(os.getpid)
+        cases = [
+            {"derived": {"square": own.square}},
+            {"derived": {"square": lambda data: own.square(data)}},
+            {"estimators": latml.CrossFit(model=own.Model())},
+        ]
+        for options in cases:
+            with pytest.raises(latml.LatmlError, match=r"workers cannot load.*'only_here'"):
+                latml.estimate(data, "c3pt", labeled=0.5, replicas=5, **options)
+        client.upload_file(str(tmp_path / "only_here.py"), load=False)
+        for options in cases:
+            latml.estimate(data, "c3pt", labeled=0.5, replicas=5, **options)
+        assert client.run(os.getpid) == process

@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from latml.analysis import account, assembly, graph, labels
 from latml.analysis.derived import Function
 from latml.analysis.study import Study, study
-from latml.compute.execution import fits_in_memory, holding, run
+from latml.compute.execution import check_portable, fits_in_memory, holding, run
 from latml.compute.tasks import task
 from latml.data.selection import Selection
 from latml.data.zeros import Zeros
@@ -121,6 +121,7 @@ def checked_jobs(
     this: Study, estimators: Mapping[str, Estimator], trust_labels: bool
 ) -> tuple[Study, Jobs]:
     """Each estimator's jobs, once the labels are checked and telltale inputs are left out."""
+    check_portable([estimator for estimator in estimators.values() if not estimator.is_ours])
     jobs = {name: estimator.jobs(this.design) for name, estimator in estimators.items()}
     with_inputs = [job for own in jobs.values() for job in own if job.inputs]
     if not with_inputs and this.design.gaps:

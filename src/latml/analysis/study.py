@@ -16,6 +16,7 @@ from latml.analysis.survey import Survey, look_at, rows_of, survey, with_draws_s
 from latml.analysis.targets import with_targets
 from latml.analysis.tiles import Tiles
 from latml.compute.checkpoints import Checkpoints
+from latml.compute.execution import check_portable
 from latml.compute.tasks import constant, parts, task
 from latml.data.ensemble import ROW_DIMS, as_ensemble, chains, name_of
 from latml.data.rounds import settled
@@ -109,6 +110,7 @@ def study(
     ensemble = ensemble.drop_vars(names.values()) if names else ensemble
     _check(ensemble, {"targets": targets, "inputs": inputs}, replicas, seed, block, weights)
     check_zeros(zeros)
+    check_portable(derived)
     factors = None if weights is None else factors_of(variable_of(ensemble, weights, "weights"))
 
     along = Chains.of(*chains(ensemble))

@@ -104,6 +104,14 @@ def run(
     return list(results[: len(keys)])
 
 
+def check_portable(code: Any) -> None:
+    """Refuse users' models or functions that the current cluster, if any, could not run."""
+    if code and not inside_task() and (client := _client(_scheduler())) is not None:
+        from latml.compute.remote import check_unpacks
+
+        check_unpacks(client, code)
+
+
 def _client(get: Any) -> Any:
     client = getattr(get, "__self__", None)
     return client if hasattr(client, "run_on_scheduler") else None

@@ -1,9 +1,11 @@
 """Follow a graph on a `distributed` scheduler, which need not be one of latml's."""
 
+import pickle
 import time
 from concurrent.futures import CancelledError
 from typing import Any, ClassVar
 
+import cloudpickle
 from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
 from dask.utils import key_split
@@ -39,6 +41,27 @@ class AttachedClient(Client):
                 "lost the Dask scheduler; call latml.connect() again, or close the client to "
                 "compute in this process"
             )
+
+
+def check_unpacks(client: Client, code: Any) -> None:
+    """Refuse users' `code` that the cluster cannot import. As part of a task it kills workers."""
+    packed = cloudpickle.dumps(code)
+    found = client.run(_import_fault, packed, on_error="ignore")
+    faults = [("scheduler", client.run_on_scheduler(_import_fault, packed))]
+    for place, fault in faults + [("workers", each) for each in found.values()]:
+        if fault:
+            raise LatmlError(
+                f"the cluster's {place} cannot load your model or function: {fault}. Install its "
+                'module there, or send it with client.upload_file("NAME.py")'
+            )
+
+
+def _import_fault(packed: bytes) -> str:
+    try:
+        pickle.loads(packed)
+    except (ImportError, AttributeError) as error:
+        return str(error)
+    return ""
 
 
 def submit(client: Client, tasks: dict[Key, Any], keys: list[Key]) -> list[Any]:
