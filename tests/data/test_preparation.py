@@ -155,6 +155,15 @@ def test_nor_does_folding_with_a_partner(raw, pick, term, lazy):
     assert not folded(unfilled, zeros="keep").equals(folded(honest))
 
 
+@pytest.mark.parametrize("term", ["u", "d"])
+def test_a_partner_that_was_never_filled_at_all(raw, term):
+    raw[term] = 0 * raw[term]
+    with pytest.raises(latml.LatmlError, match=f"{term} is zero everywhere"):
+        latml.fold(raw.u, backward=raw.d, zeros="missing")
+    with pytest.raises(latml.LatmlError, match=f"{term} is zero everywhere"):
+        Preparation(fold={"u": Folding(backward="d")}).apply(raw)
+
+
 def test_zeros_that_no_sum_takes_in_are_left_alone(raw):
     raw["d"][:2] = 0
     Preparation(thermalisation=2, linear={"c": ["u", "d"]}).apply(raw, "refuse")

@@ -59,9 +59,12 @@ def fold(
 
 def _filled(x: xr.DataArray, zeros: Zeros) -> xr.DataArray:
     """Measurements, with the zeros that stand for "not measured" treated as `zeros` says."""
+    name = str(x.name or "the correlator")
+    # The first configuration nearly always settles it, and spares reading the rest.
+    if all((each == 0).all() for each in (x.isel(config=0, missing_dims="ignore"), x)):
+        raise LatmlError(f"fold: {name} is zero everywhere, and would only halve its partner")
     if zeros == "keep" or "config" not in x.dims or not (x == 0).any():
         return x
-    name = str(x.name or "the correlator")
     return resolved(x.to_dataset(name=name), [name], zeros)[name].rename(x.name)
 
 

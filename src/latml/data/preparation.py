@@ -146,7 +146,7 @@ class Preparation:
                 variable_of(ensemble, name, "prepare.fold"),
                 period=way.period,
                 sign=way.sign,
-                backward=partners[name],
+                backward=partners[name] if way.backward else None,
                 zeros="keep",  # `apply` has seen to them
             )
             for name, way in ways.items()
