@@ -56,6 +56,9 @@ def to_the_end(recipe, hidden=HIDDEN, **options):
         deliver(answers[-1].rows, hidden)
         answers.append(next_round(recipe, **options))
     rows = pd.concat([each.rows for each in answers if len(each.rows)])
+    # The lines of one row stand together, so that one job can take them.
+    places = rows[rows.source != ""].filter(["round", "stream", "config", "source"])
+    assert (places != places.shift()).any(axis=1).sum() == len(places.drop_duplicates())
     assert not rows.drop(columns="round").duplicated().any()
     return answers
 

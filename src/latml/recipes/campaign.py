@@ -1,6 +1,7 @@
 """`next_round`: where a recipe's campaign stands, and what to measure now."""
 
 import os
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from latml.data.orders import Unit
 from latml.data.rounds import recorded
 from latml.data.selection import cells_of
 from latml.data.store import Stored
-from latml.errors import LatmlError, listing
+from latml.errors import LatmlError, LatmlWarning, listing
 from latml.options import number
 from latml.physics.costs import prices
 from latml.planning.campaign import history, lists, pacing
@@ -194,7 +195,9 @@ def _finish(run: Run, week: Week, standing: pd.DataFrame) -> pacing.Finish:
     if not finished[week.usable].all():
         # The cheap rows of unfinished configurations lower the error too, and must not count twice.
         part = replace(run, ensemble=run.ensemble.isel(config=finished[week.usable]))
-        reached = _standing(_estimated(part), week)["error"]
+        # What there is to warn of has been said of the whole.
+        with warnings.catch_warnings(action="ignore", category=LatmlWarning):
+            reached = _standing(_estimated(part), week)["error"]
     if reached.isna().any():
         raise LatmlError(f"{reached.isna().idxmax()} has no error yet; measure a larger pilot")
     outlook = week.outlook(reached.to_numpy())

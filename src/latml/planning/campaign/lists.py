@@ -17,7 +17,7 @@ from latml.planning.campaign.ledger import Ledger
 
 # Rows of a table, and where the record has them: in an account or an order, each at an index.
 Entries = tuple[pd.DataFrame, Unit | Order, np.ndarray]
-_ALWAYS = ["stream", "config", "source", "variable", "round", "cost"]
+_ALWAYS = ["stream", "config", "slot", "source", "variable", "round", "cost"]
 
 
 def awaited(ledger: Ledger) -> pd.DataFrame:
@@ -27,7 +27,7 @@ def awaited(ledger: Ledger) -> pd.DataFrame:
     columns = [*chained, "config", "source", "variable", *dims, "round", "cost"]
     tables = [table for table, _, _ in _entries(ledger)] or [pd.DataFrame(columns=_ALWAYS)]
     rows = pd.concat(table.reindex(columns=[*_ALWAYS, *dims], fill_value="") for table in tables)
-    rows = rows.infer_objects().sort_values(["stream", "config"], kind="stable")
+    rows = rows.infer_objects().sort_values(["stream", "config", "slot"], kind="stable")
     return rows[columns].reset_index(drop=True)
 
 
@@ -133,7 +133,7 @@ def _table(
 def _name_sources(
     table: pd.DataFrame, ensemble: xr.Dataset, place: np.ndarray, slot: np.ndarray
 ) -> None:
-    """Add the column `source`. The `place` of a configuration that is not stored yet is -1."""
+    """Add `slot` and `source`. The `place` of a configuration that is not stored yet is -1."""
     slots = ensemble["source"].values.tolist() if "source" in ensemble.dims else [""]
     names = np.array(slots, dtype=object)[slot]
     if "source_id" in ensemble.coords:
@@ -142,4 +142,5 @@ def _name_sources(
         own = ids[place, slot]
         names = np.where((place >= 0) & own.astype(bool), own, names)
     sourced = [name for name, x in ensemble.variables.items() if "source" in x.dims]
+    table["slot"] = slot
     table["source"] = np.where(table["variable"].isin(sourced), names, "")
