@@ -5,8 +5,6 @@ import os
 import platform
 from functools import cache
 
-import psutil
-
 # The options of glibc's `mallopt`, and the most that it allows for the second.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX, _LARGEST = -1, -3, -8, 2**25
 # Beyond 0.7 of its limit a worker moves results to disk, whether the rest is in use or not.
@@ -20,10 +18,11 @@ def tidy_memory() -> None:
     from distributed import get_worker
 
     try:
-        limit = get_worker().memory_manager.memory_limit
+        worker = get_worker()
     except ValueError:
         return
-    if limit and psutil.Process().memory_info().rss > _CROWDED * limit:
+    limit = worker.memory_manager.memory_limit
+    if limit and worker.monitor.get_process_memory() > _CROWDED * limit:
         libc.malloc_trim(0)
 
 

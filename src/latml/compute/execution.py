@@ -79,11 +79,6 @@ def run(
     else:
         held, hold = _Held() if held is None else held, ()
     new = [each.key for each in hold]
-    if client is not None and hold:
-        from latml.compute.remote import submit
-
-        # The scheduler keeps these tasks, and computes them again if a worker is lost.
-        held.update(zip(new, submit(client, graph_of(hold, held), new), strict=True))
     tasks = graph_of(graph, held)
     if kept := sum(getattr(node, "func", None) is restore for node in tasks.values()):
         say(f"{title}: {kept} tasks come from checkpoints")
@@ -98,8 +93,8 @@ def run(
         else:
             from latml.compute.remote import run_on
 
-            spent = held if last and held.holders == 1 else {}
-            results = run_on(client, tasks, keys, update, spent)
+            spent = list(held) if last and held.holders == 1 else []
+            results = run_on(client, tasks, keys, update, held, new, spent)
         update(len(tasks))
     return list(results[: len(keys)])
 

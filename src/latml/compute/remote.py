@@ -64,24 +64,28 @@ def _import_fault(packed: bytes) -> str:
     return ""
 
 
-def submit(client: Client, tasks: dict[Key, Any], keys: list[Key]) -> list[Any]:
-    """Start on `keys`, and return their futures."""
-    # Of a plain dict Dask would first make a digest, with all the data in it.
-    return client.get(HighLevelGraph({"latml": tasks}, {"latml": set()}), keys, sync=False)
-
-
 def run_on(
-    client: Client, tasks: dict[Key, Any], keys: list[Key], update: Update, spent: dict[Key, Any]
+    client: Client,
+    tasks: dict[Key, Any],
+    keys: list[Key],
+    update: Update,
+    held: dict[Key, Any],
+    new: list[Key],
+    spent: list[Key],
 ) -> Any:
     """Compute `keys`, and end with the cluster's own message if they can never be computed.
 
-    `spent` holds futures that nothing but these tasks will need, and is emptied.
+    The futures that are `held` gain those of the tasks `new`, and lose those that are `spent` after
+    this graph. The scheduler keeps what is held, and computes it again if a worker is lost.
     """
     futures = []
     try:
-        futures = submit(client, tasks, keys)
-        while spent:
-            spent.popitem()[1].release()
+        # Of a plain dict Dask would first make a digest, with all the data in it.
+        graph = HighLevelGraph({"latml": tasks}, {"latml": set()})
+        futures, kept = client.get(graph, [keys, new], sync=False)
+        held.update(zip(new, kept, strict=True))
+        for key in spent:
+            held.pop(key).release()
         while not _finishes(futures, seconds=0.5):
             left, workers, notice = client.run_on_scheduler(_look, keys)
             if notice.get("failure") and not workers:
