@@ -92,6 +92,13 @@ class Sum:
         return total
 
 
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. Sorting is several times faster than `np.median`."""
+    ordered = np.array(values.T, order="C")
+    ordered.sort()
+    return (ordered[..., len(values) // 2] + ordered[..., (len(values) - 1) // 2]) / 2
+
+
 def spread(values: np.ndarray) -> np.ndarray:
     """Each column's standard deviation at any magnitude; positive for a constant column too."""
     size = np.abs(values).max(axis=0)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from latml.learn.learner import Rows, evenly, spread
+from latml.learn.learner import Rows, evenly, median, spread
 
 _FOLDS = 5
 # Rows are damped beyond this multiple of the median squared distance. Damping from the median on
@@ -45,27 +45,20 @@ class Scaled:
     damping: np.ndarray
 
 
-def _median(values: np.ndarray) -> np.ndarray:
-    """Along the first axis, several times faster than `np.median` on so few rows."""
-    ordered = np.array(values.T, order="C")
-    ordered.sort()
-    return (ordered[..., len(values) // 2] + ordered[..., (len(values) - 1) // 2]) / 2
-
-
 def scaled(x: Rows) -> Scaled:
     """Centre and scale by median and MAD, and damp rows that lie far out."""
 
     def build() -> Scaled:
         sample = x.values[evenly(len(x), 512)]
-        centre = _median(sample)
-        unit = 1.4826 * _median(np.abs(sample - centre))
+        centre = median(sample)
+        unit = 1.4826 * median(np.abs(sample - centre))
         if (unit <= 1e-12 * np.abs(sample).max(axis=0)).any():
             # Some input has one value on most rows, or on all.
             fallback = spread(sample)
             unit = np.where(unit > 1e-12 * fallback, unit, fallback)
         values = (x.values - centre) / unit
         distance = np.einsum("ij,ij->i", values, values)
-        typical = _median(distance) or distance.mean() or 1
+        typical = median(distance) or distance.mean() or 1
         return Scaled(centre, unit, values, 1 / np.maximum(1, distance / (_FAR * typical)))
 
     return x.derived("scaled", build)

@@ -14,7 +14,7 @@ from latml.learn.linear import Linear
 from latml.planning.influence import Influence
 from latml.planning.pilot import Pilot
 from latml.planning.rule import Input, Rule
-from latml.planning.spread import Learned, intercept, learn_spread, probability
+from latml.planning.spread import Features, Learned, intercept, learn_spread, probability
 
 # Fewer than the estimator's, for speed. Each model then learns from two thirds of the pilot.
 _FOLDS = 3
@@ -48,22 +48,24 @@ class Residuals:
     def predicted(self, stage: Stage, probability: np.ndarray | None = None) -> np.ndarray:
         """The influence with cross-fitted predictions in place of the unknown columns."""
         pilot, inputs, unknown = self.pilot, list(stage.inputs), list(stage.unknown)
-        values = pilot.values.copy()
+        slopes, centre = self.influence.slopes, self.influence.centre
+        known = np.setdiff1d(self.influence.needed, unknown)
+        moves = (pilot.values.take(known, axis=2) - centre[known]) @ slopes[known]
         if inputs and unknown:
             order = _interleaved(pilot.complete.max(axis=1))
-            targets = np.where(pilot.complete[..., None], values[..., unknown], np.nan)
-            values[..., unknown] = cross_predict(
-                values[..., inputs][order],
+            targets = pilot.values.take(unknown, axis=2)
+            targets[~pilot.complete] = np.nan
+            predictions = cross_predict(
+                pilot.values.take(inputs, axis=2)[order],
                 targets[order],
                 probability=None if probability is None else probability[order],
                 anchors=self.anchors(stage),
                 learner=Linear(),
                 folds=_FOLDS,
                 seed=self.seed,
-            )[np.argsort(order)]
-        else:
-            values[..., unknown] = self.influence.centre[unknown]
-        return pilot.factors * self.influence.of(values) / self.unit
+            )
+            moves[order] += (predictions - centre[unknown]) @ slopes[unknown]
+        return pilot.factors * moves / self.unit
 
     def _left(self, stage: Stage, weights: np.ndarray | float) -> np.ndarray:
         """The residuals of a model that is trained with `weights`; 0 on rows that lack any."""
@@ -82,12 +84,12 @@ class Residuals:
 
         The estimator then fits the quiet rows best, which are seldom drawn and weigh most.
         """
-        complete = self.pilot.complete
-        first = self._spread(stage, self.even(stage), rough=True).held_out
+        complete, features = self.pilot.complete, Features.of(self._cells(stage)[1])
+        first = self._spread(features, self.even(stage), rough=True).held_out
         weights = np.ones(complete.shape)
         weights[complete] = 1 / self.probabilities(first, _USUAL_SHARE)[0]
         left = self._left(stage, weights)
-        return left, self._spread(stage, left)
+        return left, self._spread(features, left)
 
     def probabilities(self, log_spread: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """The probabilities (share, complete row) that go with a spread."""
@@ -105,10 +107,10 @@ class Residuals:
         key = crc32(f"{self.seed}/{pilot.ensemble.attrs.get('ensemble_name', '')}".encode())
         return Rule(targets, inputs, learned.spread, float(shift[0]), share, key)
 
-    def _spread(self, stage: Stage, left: np.ndarray, rough: bool = False) -> Learned:
+    def _spread(self, features: Features, left: np.ndarray, rough: bool = False) -> Learned:
         complete = self.pilot.complete
         squares = (left[complete] ** 2).mean(axis=1)
-        return learn_spread(self._cells(stage)[1], squares, complete.nonzero()[0], rough)
+        return learn_spread(features, squares, complete.nonzero()[0], rough)
 
     def _cells(self, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
         """The first column of each cell that a rule may read, and the values (row, cell)."""
@@ -119,8 +121,11 @@ class Residuals:
         for field in pilot.table.fields.values():
             imaginary[field.span][1::2] = field.parts == 2
         first = columns[~imaginary[columns]]
-        values, is_complex = pilot.values[pilot.complete], imaginary[first + 1]
-        return first, values[:, first] + 1j * is_complex * values[:, first + is_complex]
+        is_complex = imaginary[first + 1]
+        real, other = (
+            pilot.values.take(own, axis=2)[pilot.complete] for own in (first, first + is_complex)
+        )
+        return first, real + 1j * is_complex * other
 
     def _named(self, column: int) -> Input:
         table = self.pilot.table

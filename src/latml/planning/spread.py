@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latml.learn.learner import median
+
 # No probability is below this part of the mean one. It bounds the weight of a row that the
 # model wrongly takes for quiet.
 LEAST_PART = 1 / 8
@@ -46,38 +48,57 @@ class Learned:
     held_out: np.ndarray
 
 
+@dataclass(frozen=True)
+class Features:
+    """The `values` (row, 2, cell) of a `flat` spread's features, centred and in their `unit`."""
+
+    flat: Spread
+    values: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Features":
+        """From the inputs (row, cell)."""
+        x = x if x.imag.any() else x.real
+        centre = median(x.real) + 1j * median(x.imag) if np.iscomplexobj(x) else median(x)
+        widths = np.stack([_SIZE_WIDTH * _typical(x), _DISTANCE_WIDTH * _typical(x - centre)])
+        flat = Spread(centre, widths, 0 * widths)
+        values = flat.features(x)
+        values -= values.mean(axis=0)
+        unit = np.sqrt(np.einsum("rkc,rkc->kc", values, values) / len(x))
+        unit = np.where(unit > 1e-12, unit, np.inf)
+        values /= unit
+        return cls(flat, values, unit)
+
+
 def learn_spread(
-    x: np.ndarray, squares: np.ndarray, config: np.ndarray, rough: bool = False
+    features: Features, squares: np.ndarray, config: np.ndarray, rough: bool = False
 ) -> Learned:
-    """Fit the mean of `squares` (row) as s², from the inputs `x` (row, cell) on each `config`.
+    """Fit the mean of `squares` (row) as s², from the `features` of rows on each `config`.
 
     A `rough` fit tries only one penalty.
     """
-    centre = np.median(x.real, axis=0) + 1j * np.median(x.imag, axis=0)
-    widths = np.stack([_SIZE_WIDTH * _typical(x), _DISTANCE_WIDTH * _typical(x - centre)])
-    features = Spread(centre, widths, 0 * widths).features(x)
-    mean, unit = features.mean(axis=0), features.std(axis=0)
-    unit = np.where(unit > 1e-12, unit, np.inf)
-    features = (features - mean) / unit
     squares = np.maximum(squares / (squares.mean() or 1), 1e-12)
     # Of very many inputs, those that tell most on their own keep the rule small and quick.
-    telling = np.abs(np.einsum("rkc,r->kc", features, np.log(squares))).max(axis=0)
+    telling = np.abs(np.einsum("rkc,r->kc", features.values, np.log(squares))).max(axis=0)
     cells = np.sort(np.argsort(-telling, kind="stable")[:_MOST_CELLS])
     rank = np.unique(config, return_inverse=True)[1]
     slopes, held_out = _gamma_regression(
-        features[..., cells].reshape(len(x), -1),
+        features.values[..., cells].reshape(len(squares), -1),
         squares,
         rank * _FOLDS // (rank.max() + 1),
         _PENALTIES[2:3] if rough else _PENALTIES,
     )
-    slopes = slopes.reshape(2, -1) / unit[:, cells] / 2
-    return Learned(Spread(centre[cells], widths[:, cells], slopes), cells, held_out / 2)
+    slopes = slopes.reshape(2, -1) / features.unit[:, cells] / 2
+    centre, widths = features.flat.centre[cells].astype(complex), features.flat.widths[:, cells]
+    return Learned(Spread(centre, widths, slopes), cells, held_out / 2)
 
 
 def _typical(x: np.ndarray) -> np.ndarray:
     """Each cell's median size; positive also if most of its values are 0."""
-    median, mean = np.median(np.abs(x), axis=0), np.abs(x).mean(axis=0)
-    return np.where(median > 0, median, np.where(mean > 0, mean, 1))
+    sizes = np.abs(x)
+    middle, mean = median(sizes), sizes.mean(axis=0)
+    return np.where(middle > 0, middle, np.where(mean > 0, mean, 1))
 
 
 def _gamma_regression(
