@@ -159,7 +159,7 @@ def campaign(name: str, size: Size) -> None:
 
 
 def shipped() -> None:
-    for recipe in ("sloppy", "experiment-a", "experiment-b", "campaign", "etas-ds"):
+    for recipe in ("sloppy", "campaign", "etas-ds"):
         timed("", f"latml run {recipe}", command("run", recipe, "-o", recipe + "-out", folder="."))
 
 
