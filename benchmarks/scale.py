@@ -4,7 +4,9 @@ import pickle
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from graphlib import TopologicalSorter
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -155,9 +157,15 @@ def default(quick: bool, folder: str) -> None:
     )
 
 
+def write_streamed(configs: int, folder: str) -> None:
+    stored(streamed(configs), folder)
+
+
 def large_store(quick: bool, folder: str) -> None:
-    data = stored(streamed(2000 if quick else 220_000), folder)
-    found = []
+    # Making up the data takes 2.5 GB, which this process would keep and count as the run's.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(write_streamed, 2000 if quick else 220_000, folder).result()
+    data, found = latml.open_ensemble(f"{folder}/data.zarr"), []
     with cluster(2), peak_memory() as memory:
         time = seconds(lambda: found.append(latml.summary(latml.estimate(data).y)))
     on_disk = sum(file.stat().st_size for file in Path(folder).rglob("*"))

@@ -17,6 +17,7 @@ from shapes import PAPER
 from suite import Jobs, command, timed
 
 import latml
+from latml.data import worked_cases
 from latml.data.readers import Layout, import_files
 from latml.physics import ThreePoint, TwoPoint
 
@@ -159,7 +160,11 @@ def campaign(name: str, size: Size) -> None:
 
 
 def shipped() -> None:
-    for recipe in ("sloppy", "campaign", "etas-ds"):
+    latml.write_ensemble(latml.synthetic_campaign(), "campaign.zarr")
+    latml.write_ensemble(worked_cases.vector_ensemble(), "vector.zarr")
+    for name, ensemble in worked_cases.axial_ensembles().items():
+        latml.write_ensemble(ensemble, f"{name}.zarr")
+    for recipe in ("sloppy", "campaign", "window", "axial-charge"):
         timed("", f"latml run {recipe}", command("run", recipe, "-o", recipe + "-out", folder="."))
 
 
