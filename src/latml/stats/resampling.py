@@ -200,8 +200,8 @@ class Resampling:
                 stretches = noise.reshape(-1, length)
                 smooth = stretches @ self._smoothing[:length]
                 smooth[:-1] += stretches[1:] @ self._smoothing[length:]
+                np.maximum(smooth, 1e-12, out=smooth)
                 smooth.reshape(noise.shape).take(used, 1, weights[first - start :][:batch], "clip")
-            np.maximum(weights, 1e-12, out=weights)
         if start == 0:
             weights[0] = 1
         return weights
@@ -241,16 +241,19 @@ class Resampling:
         `weights` are those of some replicas, by default all. With reweighting `factors` w, each
         mean is ⟨w O⟩ / ⟨w⟩.
         """
+        from scipy.sparse import csr_array
+
         members = np.ones(len(series), dtype=bool) if members is None else members
         weights = self.shared_weights() if weights is None else weights
         counts = members * (1.0 if factors is None else factors)
-        series = series if members.all() else np.where(members[:, None], series, 0)
-        centre = np.einsum("c,ci->i", counts, series) / counts.sum()
-        terms = series - centre
-        if factors is not None or not members.all():
-            terms *= counts[:, None]
-        if weights.shape[1] < len(series):
-            terms, counts = (np.add.reduceat(each, self._runs) for each in (terms, counts))
+        # Sum the members that share a weight. Others are not read, and may be NaN.
+        runs = self._runs if weights.shape[1] < len(series) else np.arange(len(series))
+        configs = np.flatnonzero(members)
+        edges = np.append(configs.searchsorted(runs), len(configs))
+        summing = csr_array((counts[configs], configs, edges), (len(runs), len(series)))
+        terms, counts = summing @ series, np.add.reduceat(counts, runs)
+        centre = np.einsum("ci->i", terms) / counts.sum()
+        terms -= counts[:, None] * centre
         deviations = weights @ terms
         deviations *= (self.stretch(members, factors) / (weights @ counts))[:, None]
         deviations += centre
