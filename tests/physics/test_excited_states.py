@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-import xarray as xr
-from spectra import CHARGE, SPECTRA
+from spectra import CHARGE, FORM_FACTOR, SPECTRA, momentum_transfer
 
 import latml
 from latml.physics import charge_curve, fit_summary
@@ -93,25 +92,9 @@ def test_cp_phase_allows_for_excited_states_unless_given_a_plateau():
     assert scan.sizes["scan"] == 2 and abs(pull(scan.alpha, -0.06)) < 2
 
 
-FORM_FACTOR = np.array([1.0, 0.69, 0.39])
-
-
 @pytest.fixture(scope="module")
 def transfer():
-    """Two states at each end, with the sink at rest and three momenta at the source."""
-    t, taus, rng = np.arange(15), [8, 10, 12], np.random.default_rng(0)
-    energies = np.hypot([0.5, 1.0], np.array([[0], [0.25], [0.45]]))
-    amplitudes = np.array([[1, 0.7], [0.9, 0.7], [0.7, 0.6]])
-    states = amplitudes[..., None] * np.exp(-energies[..., None] * t)
-    c3pt = np.full((3, 3, 15), np.nan)
-    for mom, i in np.ndindex(3, 3):
-        elements = np.array([[FORM_FACTOR[mom], 0.1], [0.1 + 0.05 * mom, 0.8]])
-        ends = states[mom, :, : taus[i] + 1], states[0, :, taus[i] :: -1]
-        c3pt[mom, i, : taus[i] + 1] = np.einsum("mt,nt,mn->t", *ends, elements)
-    means = {"c2pt": np.einsum("pn,pnt->pt", amplitudes, states), "c3pt": c3pt}
-    dims = {"c2pt": ("config", "mom", "t"), "c3pt": ("config", "mom", "tau", "t")}
-    data = {k: (dims[k], x * rng.normal(1, 0.01, (400, *x.shape))) for k, x in means.items()}
-    return latml.estimate(xr.Dataset(data, {"mom": [0, 1, 3], "tau": taus, "t": t}), block=1)
+    return latml.estimate(momentum_transfer(), block=1)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError
-from latml.physics.quality import DESCRIPTIONS, QUALITY
+from latml.physics.quality import fit_coords
 from latml.results.coordinates import check_replicas, is_bookkeeping
 from latml.results.dependence import own_noise
 
@@ -19,7 +19,7 @@ _FEWEST_REPLICAS = 10
 
 def labels_of(x: xr.DataArray) -> list[str]:
     """The dimensions and coordinates that say what `x` is, rather than how it was obtained."""
-    ours = {*QUALITY, *DESCRIPTIONS, "warnings", "biased"}
+    ours = {*fit_coords(x), "warnings", "biased"}
     own = {dim: (dim,) for dim in x.dims} | {key: c.dims for key, c in x.coords.variables.items()}
     return [
         str(key)
@@ -55,10 +55,11 @@ class Frame:
                     "arithmetic between estimates that do not share their replicas leaves none"
                 )
             sizes |= {dim: n for dim, n in x.sizes.items() if dim not in (*along, "replica")}
+            earlier = fit_coords(x)
             coords |= {
                 name: coord
                 for name, coord in x.coords.variables.items()
-                if not set(coord.dims) & set(along) and name not in (*QUALITY, *DESCRIPTIONS)
+                if not set(coord.dims) & set(along) and name not in earlier
             }
         if clash := [dim for _, along in arrays for dim in along if dim in sizes]:
             raise LatmlError(f"{clash[0]!r} is fitted along in one variable and not in another")

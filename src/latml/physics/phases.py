@@ -17,6 +17,7 @@ from latml.physics.quotients import Mixing
 from latml.physics.result import as_dataset
 from latml.physics.scanning import Scan
 from latml.physics.windows import first_acceptable, forward_range, most_precise
+from latml.results.naming import own_coord
 
 Windows = Sequence[tuple[float, float]]
 OPERATORS = {"cedm": "c2pt_g5_cedm", "gamma5": "c2pt_g5_gamma5"}
@@ -90,9 +91,11 @@ def _plateau_window(
     first, last, _ = forward_range(c2pt)
     best = most_precise(alpha_t.sel(t=slice(first, last)))
     starts = range(first, max(first, last - 2) + 1)
-    first = first_acceptable(
-        starts, lambda start: float(_plateau(best, [(start, last)], correlated)["Q"].min()), 0.05
-    )
+
+    def worst_q(start: int) -> float:
+        return float(own_coord(_plateau(best, [(start, last)], correlated), "Q").min())
+
+    first = first_acceptable(starts, worst_q, 0.05)
     # The first window that passes still hides excited states of about an error's size.
     return min(first + 1, starts[-1]), last
 

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError
-from latml.physics.quality import fit_flags
+from latml.physics.quality import fit_flags, is_fit
 from latml.results import errors, format_value
+from latml.results.naming import own_coord
 
 
 def fit_summary(result: xr.Dataset) -> str:
@@ -27,13 +28,13 @@ def fit_summary(result: xr.Dataset) -> str:
       χ²/dof = ... [9], Q = ...
       parameter  value...
     """
-    if not isinstance(result, xr.Dataset) or "Q" not in result.coords:
+    if not isinstance(result, xr.Dataset) or not is_fit(result):
         raise LatmlError("fit_summary needs the whole result of fit, charges or cp_phase")
     common = list(_settings(result))
     lines = common.copy()
-    dims = result["Q"].dims
-    for index in np.ndindex(result["Q"].shape):
-        own = result.isel(dict(zip(dims, index, strict=True)))
+    dims = result["chi2"].dims
+    for index in np.ndindex(result["chi2"].shape):
+        own = result.isel(dict(zip(dims, index, strict=True))).drop_vars(dims, errors="ignore")
         title = ", ".join(
             f"{dim} = {result[dim].values[i]}" for dim, i in zip(dims, index, strict=True)
         )
@@ -49,8 +50,8 @@ def _settings(result: xr.Dataset) -> Iterator[str]:
     """What was fitted, as far as it is the same for all of `result`."""
     titles = {"method": "method", "window": "window", "priors": "priors", "svd_cut": "SVD cut"}
     for name, title in titles.items():
-        if name in result.coords and not result[name].dims:
-            yield f"{title}: {result[name].item() or 'none'}"
+        if (setting := own_coord(result, name)) is not None and not setting.dims:
+            yield f"{title}: {setting.item() or 'none'}"
 
 
 def _paragraph(fit: xr.Dataset) -> Iterator[str]:
@@ -60,7 +61,7 @@ def _paragraph(fit: xr.Dataset) -> Iterator[str]:
     chi2, ndof, scan = float(fit["chi2"]), int(fit["ndof"]), "scan" in fit.dims
     yield (
         f"{'fit of largest weight: ' * scan}χ²/dof = {chi2 / max(ndof, 1):.2f} [{ndof}], "
-        f"Q = {float(fit['Q']):.2g}, log evidence = {float(fit['evidence']):.2f}, "
+        f"Q = {float(own_coord(fit, 'Q')):.2g}, log evidence = {float(fit['evidence']):.2f}, "
         f"{'correlated' if fit['correlated'] else 'uncorrelated'}, "
         f"inflation {float(fit['inflation']):.3f}, {int(fit['raised'])} modes raised"
     )

@@ -7,6 +7,7 @@ import xarray as xr
 
 from latml.errors import LatmlWarning, listing
 from latml.progress import announce
+from latml.results.naming import own_among, own_coord, own_name
 
 QUALITY = (
     "chi2",
@@ -23,6 +24,19 @@ DESCRIPTIONS = ("window", "priors", "svd_cut", "method", "normalisation")
 POOR_Q = 0.01
 
 
+def fit_coords(x: xr.DataArray | xr.Dataset) -> set[str]:
+    """The names in `x` that would describe a fit from which it came, and are not the data's."""
+    names = own_among(x, (*QUALITY, *DESCRIPTIONS))
+    # A fit's Q comes with its χ². Alone it is the data's, such as a momentum transfer.
+    is_label = "Q" in x.coords and x["Q"].ndim and "chi2" not in x.coords
+    return names - {"Q"} if is_label else names
+
+
+def is_fit(x: xr.DataArray | xr.Dataset) -> bool:
+    """Whether `x` says how a fit went."""
+    return "chi2" in x.coords and own_coord(x, "Q") is not None
+
+
 def fit_flags(result: xr.Dataset | xr.DataArray) -> list[str]:
     """What a careful analyst should know about a result of `fit`, `charges` or `cp_phase`.
 
@@ -30,10 +44,10 @@ def fit_flags(result: xr.Dataset | xr.DataArray) -> list[str]:
     >>> fit_flags(xr.Dataset(coords=quality))
     ['Poor fit, with Q below 0.01. Try another window or model.']
     """
-    if "Q" not in result.coords:
+    if not is_fit(result):
         return []
     flags = _failures(result)
-    if (poor := result["Q"] < POOR_Q).any():
+    if (poor := own_coord(result, "Q") < POOR_Q).any():
         flags.append(
             f"Poor fit, with Q below {POOR_Q}{places(poor, result)}. Try another window or model."
         )
@@ -47,16 +61,17 @@ def fit_flags(result: xr.Dataset | xr.DataArray) -> list[str]:
 
 def described(result: xr.Dataset, **texts: str) -> xr.Dataset:
     """`result` with `texts` as scalar coordinates."""
-    return result.assign_coords({key: np.array(text, dtype=object) for key, text in texts.items()})
+    coords = {own_name(result, key): np.array(text, dtype=object) for key, text in texts.items()}
+    return result.assign_coords(coords)
 
 
 def announce_defaults(title: str, result: xr.Dataset) -> None:
     """Print the windows and priors that were chosen for the user, and how the fit went."""
     share = float(result["correlated"].mean())
     weights = {0.0: "uncorrelated", 1.0: "correlated"}.get(share, "correlated where supported")
-    words = [result["window"].item(), result["priors"].item(), weights]
-    if (result["Q"] < POOR_Q).any():
-        words.append(f"poor fit: Q = {float(result['Q'].min()):.1g}")
+    words = [own_coord(result, "window").item(), own_coord(result, "priors").item(), weights]
+    if ((q := own_coord(result, "Q")) < POOR_Q).any():
+        words.append(f"poor fit: Q = {float(q.min()):.1g}")
     announce(f"{title}: {'; '.join(filter(None, words))}")
 
 

@@ -12,11 +12,14 @@ from latml.physics.outcome import Outcome
 from latml.physics.pieces import Window
 from latml.physics.quality import DESCRIPTIONS, QUALITY, warn_of_failures
 from latml.results.dependence import own_noise, with_parts
+from latml.results.naming import giving_way
 from latml.results.origins import is_record
 from latml.stats.averaging import normalised
 
 # A result's coordinates for the quality of a fit, and the attributes of `Fit` that fill them.
 _FIGURES = {name: name.lower() for name in QUALITY if name != "nonlinear"}
+# Data may well have labels called Q, window or method, and those keep their names. These not.
+_RESERVED = set(QUALITY) - {"Q"}
 
 
 def as_dataset(
@@ -35,15 +38,20 @@ def as_dataset(
     means, parts = outcome.average(names)
     variables = {name: frame.wrap(means[..., i]) for i, name in enumerate(names)}
     texts = {"window": _words(outcome, [piece.windows for piece in outcome.pieces]), **texts}
-    coords = _quality(outcome) | {key: np.array(text, dtype=object) for key, text in texts.items()}
+    ours = _quality(outcome) | {key: np.array(text, dtype=object) for key, text in texts.items()}
+    coords: dict[Hashable, Any] = {}
     if outcome.convert is None:
         for name, text in outcome.choices[-1].model.prior_texts().items():
             variables[name].attrs["prior"] = text
         variables |= _curves(outcome)
         for piece in outcome.pieces:
             coords |= {key: piece.data[key].variable for key in (*piece.along, *piece.points)}
+    labels, is_scan = {*coords, *frame.labels}, len(outcome.choices) > 1
+    if reserved := labels & {*_RESERVED, *["scan"] * is_scan}:
+        raise LatmlError(f"a fit's result uses the name {reserved.pop()!r}; rename it in the data")
+    coords |= giving_way(ours, labels).items()
     taken = {*coords, *DESCRIPTIONS, *frame.sizes, "replica", "estimator"}
-    if len(outcome.choices) > 1:
+    if is_scan:
         variables |= _each_fit(outcome)
         coords |= _scan_labels(outcome, windows)
         taken |= {"scan", "weight", "states"}
@@ -96,14 +104,14 @@ def _curves(outcome: Outcome) -> dict[str, xr.Variable]:
     return variables
 
 
-def _quality(outcome: Outcome) -> dict[Hashable, Any]:
+def _quality(outcome: Outcome) -> dict[str, Any]:
     """The figures of each group's fit of largest weight."""
     best = [own[i] for own, i in zip(outcome.fits, outcome.logs.argmax(axis=0), strict=True)]
     figures: dict[str, Any] = {
         name: [getattr(fit, key) for fit in best] for name, key in _FIGURES.items()
     }
     figures["nonlinear"] = np.array(outcome.nonlinear, dtype=object)
-    wrapped: dict[Hashable, Any] = {k: outcome.frame.wrap_plain(x) for k, x in figures.items()}
+    wrapped: dict[str, Any] = {k: outcome.frame.wrap_plain(x) for k, x in figures.items()}
     return wrapped | {"svd_cut": outcome.svd_cut}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from latml.errors import LatmlError
+from latml.results.naming import own_coord
 
 _LEAST_SIGNAL, _MOST_SLICES = 4, 16
 
@@ -14,8 +15,8 @@ def most_precise(x: xr.DataArray) -> xr.DataArray:
     """The unbiased estimator with the smallest errors: it shows a wrong window best."""
     if "estimator" not in x.dims:
         return x
-    if "biased" in x.coords and not x["biased"].all():
-        x = x.isel(estimator=~x["biased"].values)
+    if (biased := own_coord(x, "biased")) is not None and not biased.all():
+        x = x.isel(estimator=~biased.values)
     values = x.transpose("estimator", "replica", ...).values.reshape(
         *(x.sizes[d] for d in ("estimator", "replica")), -1
     )

@@ -11,6 +11,7 @@ import xarray as xr
 from latml import physics
 from latml.errors import LatmlError
 from latml.physics.arguments import real_part
+from latml.physics.quality import fit_coords
 from latml.recipes.checking import at_key, checked, known, options_for
 from latml.recipes.expressions import Expression
 from latml.recipes.formulas import Formula
@@ -143,8 +144,7 @@ def evaluated(name: str, expression: Expression, result: xr.DataArray) -> xr.Dat
 
 def without_quality(x: xr.DataArray) -> xr.DataArray:
     """`x` without the coordinates that describe the fit from which it came."""
-    described = (*physics.quality.QUALITY, *physics.quality.DESCRIPTIONS)
-    return x.drop_vars([name for name in described if name not in x.dims], errors="ignore")
+    return x.drop_vars(fit_coords(x), errors="ignore")
 
 
 def as_group(

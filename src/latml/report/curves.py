@@ -8,12 +8,14 @@ import numpy as np
 import xarray as xr
 
 from latml.physics import charge_curve, effective_mass, ratio
+from latml.physics.quality import is_fit
 from latml.report.cells import Cell, cells_in, in_paper, labels_asked
 from latml.report.drawing import drawing, grid_of, style_of
 from latml.report.headlines import kinds_of, leader, main_variables, name_of, options_of, published
 from latml.report.page import Figure
 from latml.report.panels import Points, add_legend, draw_band, draw_points, frame
 from latml.report.results import Results
+from latml.results.naming import own_coord
 from latml.results.notation import written
 
 _OPEN = "Open points are not fitted."
@@ -60,8 +62,8 @@ def ground_state(results: Results, name: str) -> Iterator[Figure]:
 def ratios(results: Results, name: str) -> Iterator[Figure]:
     """C3/C2 of `charges` with its fit, or of `ratio` where there is no such fit."""
     group = results[name]
-    is_fit = group.attrs["kind"] == "charges"
-    if not is_fit and any(each.attrs["kind"] == "charges" for each in results.physics.values()):
+    has_band = group.attrs["kind"] == "charges"
+    if not has_band and any(each.attrs["kind"] == "charges" for each in results.physics.values()):
         return
     data, cells = _ratios_and_cells(results, group)
     if not cells:
@@ -72,14 +74,14 @@ def ratios(results: Results, name: str) -> Iterator[Figure]:
         for ax, cell in zip(axes.flat, cells, strict=False):
             title = name_of(group, name, cell.without("tau", "t"))
             _ratio_panel(ax, cell.of(data.sel(estimator=best), ("tau", "t")), group, cell, best)
-            if is_fit:
+            if has_band:
                 g = published(cell.of(group["g"]))
                 draw_band(ax, Points.of(g))
                 title += f" = {written(g, split=True).item()}"
             ax.set(title=title, xlabel="t − τ/2", ylabel="C3/C2")
         add_legend(figure, axes[0, 0])
     caption = f"The ratio C3/C2 by the estimator {best}."
-    caption += f" The band is the charge that is quoted. {_OPEN}" * is_fit
+    caption += f" The band is the charge that is quoted. {_OPEN}" * has_band
     yield Figure(name, caption + " Lines are the fit." * ("g01" in group), figure)
 
 
@@ -128,7 +130,7 @@ def _in_window(group: xr.Dataset, variable: str, t: np.ndarray) -> np.ndarray:
 
 
 def _window_of(group: xr.Dataset, variable: str) -> str:
-    parts = group["window"].item().split("; ")
+    parts = own_coord(group, "window").item().split("; ")
     return next((p.removeprefix(variable) for p in parts if p.startswith(f"{variable}: ")), "")
 
 
@@ -162,7 +164,7 @@ def _ratio_panel(
     # At t = 0 and τ the operator touches the source or the sink.
     inner = (t > 0) & (t < taus[:, None]) & np.isfinite(points.value)
     fitted, skip = inner, 1
-    if "window" in group.coords:
+    if is_fit(group):
         used, skip = _fitted_ratios(group, taus[inner.any(axis=1)])
         fitted = inner & np.isin(taus, used)[:, None] & (np.minimum(t, taus[:, None] - t) >= skip)
     fit = group.sel({"estimator": estimator, **cell.where}) if "g01" in group else None

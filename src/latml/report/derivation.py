@@ -20,6 +20,7 @@ from latml.report.page import Item, Listing, Table
 from latml.report.results import Results
 from latml.results import budget, errors
 from latml.results.coordinates import is_bookkeeping
+from latml.results.naming import own_coord
 from latml.results.notation import written
 from latml.results.origins import ENSEMBLE, origins_of
 
@@ -50,9 +51,10 @@ def _account(results: Results, name: str) -> Iterator[Item]:
     group = results[name].sel(estimator=leader(results[name]))
     models = options_of(group).get("models", {})
     forms = "".join(f"{key} = {form}. " for key, form in models.items() if isinstance(form, str))
-    q = group["Q"].values[np.isfinite(group["Q"].values)]
+    q = own_coord(group, "Q").values
+    q = q[np.isfinite(q)]
     span = dict.fromkeys(f"{each:.2f}" for each in (q.min(), q.max())) if q.size else ["unknown"]
-    yield f"{forms}Fitted: {group['window'].item()}. Q = {' to '.join(span)}."
+    yield f"{forms}Fitted: {own_coord(group, 'window').item()}. Q = {' to '.join(span)}."
     # Format 1 did not store all that a summary prints.
     if "evidence" in group.coords:
         yield Listing("The fit in full", fit_summary(group), folded=True)

@@ -40,7 +40,7 @@ def data_and_fit(results: Results, name: str) -> Iterator[Figure]:
         data, curve = _data_of(results, group, variable), group[f"{variable}_fit"]
         curve = curve.reset_coords(drop=True)
         # The dimensions that the model describes are those that its quality lacks.
-        along = [str(dim) for dim in curve.dims if dim not in (*group["Q"].dims, "replica")]
+        along = [str(dim) for dim in curve.dims if dim not in (*group["chi2"].dims, "replica")]
         if not along:
             continue
         dim = "t" if "t" in along else along[-1]

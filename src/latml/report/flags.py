@@ -11,7 +11,7 @@ import xarray as xr
 from latml.data.ensemble import chains
 from latml.errors import listing
 from latml.physics import fit_flags
-from latml.physics.quality import POOR_Q
+from latml.physics.quality import POOR_Q, is_fit
 from latml.report.headlines import Headline, leader, options_of, sources
 from latml.report.page import Flag, Item
 from latml.report.results import Results
@@ -62,7 +62,7 @@ def own_flags(results: Results, headline: Headline, found: Sequence[Finding]) ->
     used = {name, *sources(results, name)}
     tags: list[str] = []
     for key, group in results.physics.items():
-        if key in used and "Q" in group.coords:
+        if key in used and is_fit(group):
             for labels in _selections(results, key, used):
                 own = headline.cell.name if key == name else ""
                 tags += _of_fit(group, {**headline.cell.where, **labels}, own)
@@ -82,14 +82,14 @@ def _selections(results: Results, name: str, used: set[str]) -> list[dict[str, s
 
 def _of_fit(group: xr.Dataset, labels: Mapping[str, object], parameter: str) -> Iterator[str]:
     """The flags of the fits at these `labels`, on one `parameter` or else on any."""
-    q = group["Q"].sel(estimator=leader(group))
+    q = own_coord(group, "Q").sel(estimator=leader(group))
     for dim in set(map(str, q.dims)) & set(labels):
         if (chosen := q[dim].values.astype(str) == str(labels[dim])).any():
             q = q.isel({dim: chosen})
     fit = q.coords
     if fit["chi2"].isnull().any():
         yield FAILED_FIT
-    if (fit["Q"] < POOR_Q).any():
+    if (q < POOR_Q).any():
         yield POOR_FIT
     if "nonlinear" in fit:
         bent = set(", ".join(np.ravel(fit["nonlinear"].values)).split(", ")) - {""}

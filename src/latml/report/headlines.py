@@ -10,11 +10,11 @@ from typing import Any
 import xarray as xr
 
 from latml.physics.phases import OPERATORS
-from latml.physics.quality import QUALITY
+from latml.physics.quality import QUALITY, is_fit
 from latml.report.cells import Cell, cells_in, labels_asked, other_cells, target_cells
 from latml.report.results import Results
 from latml.results import combine
-from latml.results.naming import own_name
+from latml.results.naming import own_among, own_name
 
 COMBINED = "combined"
 MOST_CELLS = 16
@@ -96,7 +96,8 @@ def with_estimator(results: Results) -> Results:
     for path, group in results.groups.items():
         if "replica" in group.dims and "estimator" not in group.dims:
             group = group.drop_vars(["estimator", *own], errors="ignore")
-            quality = [key for key in QUALITY if key in group.coords]
+            figures = own_among(group, QUALITY) if is_fit(group) else set()
+            quality = [key for key in group.coords if key in figures]
             group = group.reset_coords(quality).expand_dims(estimator=[COMBINED])
             group = group.set_coords(quality).assign_coords(coords)
         groups[path] = group

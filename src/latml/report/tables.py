@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import xarray as xr
 
+from latml.physics.quality import is_fit
 from latml.report.cells import Cell, central, in_paper, other_cells, target_cells
 from latml.report.headlines import (
     COMBINED,
@@ -18,7 +19,7 @@ from latml.report.headlines import (
 from latml.report.page import Table
 from latml.report.results import Results
 from latml.report.verdicts import costs_of, unit_costs
-from latml.results.naming import own_coord
+from latml.results.naming import own_coord, own_name
 from latml.results.notation import format_value, written
 
 _IN_PAPER = {"charges": "Table 4", "cp_phase": "Table 5"}
@@ -128,18 +129,19 @@ def quantity_tables(results: Results) -> Iterator[Table]:
         place = _IN_PAPER.get(group.attrs["kind"])
         caption = f"{name} by every estimator{in_paper(results, place) if place else ''}"
         yield _table(caption, texts, f"{priced}All of it is in the group {name} of results.zarr.")
-        if "Q" in group.coords:
+        if is_fit(group):
             yield _quality_table(group, name)
 
 
 def _quality_table(group: xr.Dataset, name: str) -> Table:
     """χ², degrees of freedom and Q of each estimator's fit."""
-    frame = group.reset_coords()[["chi2", "ndof", "Q", "correlated"]].to_dataframe()
+    q = own_name(group, "Q")
+    frame = group.reset_coords()[["chi2", "ndof", q, "correlated"]].to_dataframe()
     dims = [dim for dim in frame.index.names if dim != "estimator"]
     texts: dict[str, dict[str, str]] = {}
     for row in frame.reset_index().to_dict("records"):
         label = ", ".join(f"{dim}={row[dim]}" for dim in dims) or name
-        text = f"{row['chi2']:.1f}/{row['ndof']:.0f}, Q = {row['Q']:.2f}"
+        text = f"{row['chi2']:.1f}/{row['ndof']:.0f}, Q = {row[q]:.2f}"
         texts.setdefault(label, {})[row["estimator"]] = text + " *" * (not row["correlated"])
     shown = dict(list(texts.items())[:_MOST_ROWS])
     return _table(
