@@ -47,7 +47,7 @@ RULES = {
 
 
 def study(name: str, count: int) -> None:
-    probability, found, refused = RULES[name](), [], 0
+    probability, found, by_default, refused = RULES[name](), [], [], 0
     for seed in range(count):
         data = ensemble(seed)
         p = probability(data).transpose("config", "source")
@@ -57,8 +57,9 @@ def study(name: str, count: int) -> None:
         except latml.LatmlError:
             refused += 1
             continue
-        # A window that is chosen by Q now and then leaves so few points that they set the scatter.
-        g = latml.charges(est.sel(estimator=["crossfit"]), states=2, window=(1, 8), skip=1)["g"]
+        own = est.sel(estimator=["crossfit"])
+        g = latml.charges(own, states=2, window=(1, 8), skip=1)["g"]
+        by_default.append(latml.summary(latml.charges(own, states=2)["g"]))
         numbers = [est.c3pt.sel(CELL, drop=True), ratio(est), g]
         series = [x.sel(estimator="crossfit").values.ravel() for x in numbers]
         series += [x.sel(estimator="labeled").values for x in numbers[:2]]
@@ -75,6 +76,18 @@ def study(name: str, count: int) -> None:
         show(f"  {label}: q", errors.mean() / values.std(), least=0.92, most=1.08)
         bias = (values.mean() - truth) / values.std() * np.sqrt(len(values))
         show(f"  {label}: bias", bias, least=-3, most=3)
+    default_windows(by_default)
+
+
+def default_windows(fits: list[xr.Dataset]) -> None:
+    """A window that Q has moved may leave so few points that one such fit sets the scatter."""
+    values, errors = np.transpose([(fit.value.item(), fit.error.item()) for fit in fits])
+    pulls = (values - TRUTH.attrs["charges"][0]) / errors
+    moved = np.array(["t = 1..8" not in fit.window.item() for fit in fits])
+    show("  two-state fit, default window: q", errors.mean() / values.std(), least=0.92, most=1.08)
+    show("    width of the pulls", pulls.std())
+    for label, own in (("moved", pulls[moved]), ("stayed", pulls[~moved])):
+        show(f"    of {len(own)} whose window {label}, beyond 3 errors", (abs(own) > 3).sum())
 
 
 if __name__ == "__main__":
