@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from latml.blas import one_thread
 from latml.data.selection import Selection, cells_of
 from latml.data.zeros import Zeros
 from latml.errors import LatmlError
@@ -15,6 +16,7 @@ from latml.planning.residuals import Residuals, Stage
 from latml.planning.rule import Rule, checked_share
 
 
+@one_thread()
 def choice(
     pilot: xr.Dataset,
     quantities: Quantities,

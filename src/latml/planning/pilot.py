@@ -142,6 +142,10 @@ class Pilot:
             chosen[self.table.fields[name].span] = True
         return np.flatnonzero(chosen & self.live)
 
+    def deviations(self, centre: np.ndarray) -> np.ndarray:
+        """The reweighted values' distance from `centre` (column); 0 where not measured."""
+        return np.nan_to_num(self.factors * (self.values - centre))
+
     def mean(self, rows: np.ndarray) -> np.ndarray:
         """The mean of (config, source, ...) over all rows, as the complete ones estimate it."""
         weights = self.stands_for[self.complete]

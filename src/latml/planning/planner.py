@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from latml.blas import one_thread
 from latml.data.selection import Selection, cells_of
 from latml.data.zeros import Zeros
 from latml.errors import LatmlError, listing
@@ -27,6 +28,7 @@ _LEAST_SAVING = 0.05
 _PAPERS_SHARE = 0.3
 
 
+@one_thread()
 def plan(
     pilot: xr.Dataset,
     costs: Mapping[str, Any],
@@ -44,6 +46,7 @@ def plan(
     max_sources: int | None = None,
     sources: int | None = None,
     seed: int = 0,
+    so_far: xr.Dataset | None = None,
 ) -> Plan:
     """What to measure where, to get the most from a `budget` or to reach an `error` cheaply.
 
@@ -59,6 +62,8 @@ def plan(
     - `weights`, `zeros`: as for `estimate`.
     - `max_configs`, `max_sources`: what there is; by default up to 8 times the pilot's sources.
       `sources` fixes their number.
+    - `so_far`: for a campaign, its estimate by one estimator. The plan is then for fits that weigh
+      their points as they do in that estimate.
 
     >>> import latml
     >>> pilot = latml.synthetic(100, 4, correlation=0.99, taus=[8])
@@ -73,7 +78,7 @@ def plan(
     )
     data = Pilot.of(pilot, weights, zeros)
     counts = _source_counts(data, sources, max_sources)
-    found = influence(data, quantities, seed)
+    found = influence(data, quantities, seed, so_far)
     data = data.narrowed(found.needed)
     targets = target_errors(error, found.names, found.floor)
     search = Search(

@@ -26,6 +26,7 @@ from latml.planning.campaign.ledger import Ledger
 from latml.planning.campaign.status import Round
 from latml.planning.result import Plan
 from latml.planning.units import free_pions
+from latml.progress import Reporter, reporting
 from latml.recipes.context import Run
 from latml.recipes.pipeline import quantities
 from latml.recipes.planning import plan_of, planned_cells
@@ -195,8 +196,8 @@ def _finish(run: Run, week: Week, standing: pd.DataFrame) -> pacing.Finish:
     if not finished[week.usable].all():
         # The cheap rows of unfinished configurations lower the error too, and must not count twice.
         part = replace(run, ensemble=run.ensemble.isel(config=finished[week.usable]))
-        # What there is to warn of has been said of the whole.
-        with warnings.catch_warnings(action="ignore", category=LatmlWarning):
+        # What there is to say or warn of has been said of the whole.
+        with reporting(Reporter()), warnings.catch_warnings(action="ignore", category=LatmlWarning):
             reached = _standing(_estimated(part), week)["error"]
     if reached.isna().any():
         raise LatmlError(f"{reached.isna().idxmax()} has no error yet; measure a larger pilot")

@@ -10,8 +10,8 @@ import xarray as xr
 from latml.errors import LatmlError, listing
 from latml.planning import Plan
 from latml.planning.dividing import divided
-from latml.planning.influence import entry_names
 from latml.planning.planner import check_aim, target_errors
+from latml.planning.probing import entry_names
 from latml.planning.search import FEWEST_LABELED
 from latml.recipes.checking import at_key
 from latml.recipes.context import Run

@@ -15,7 +15,7 @@ from latml.planning import Plan, plan
 from latml.recipes.context import Run
 from latml.recipes.selections import selection
 from latml.report.cells import Cell, other_cells, target_cells
-from latml.report.headlines import cells_of_group, headlines
+from latml.report.headlines import cells_of_group, headlines, kinds_of, leader
 from latml.report.results import Results
 from latml.results.naming import own_coord
 
@@ -36,6 +36,9 @@ def plan_of(run: Run, derive: Derive, pilot: xr.Dataset | None = None) -> Plan:
     options |= {key: getattr(run.recipe, key) for key in ("weights", "zeros", "seed")}
     # As for `cost`, an input without a price is free.
     free = dict.fromkeys(cells_of(run.ensemble, run.arguments["inputs"] or ()), 0)
+    means = run.results.estimate
+    if pilot is None and first is None and kinds_of(means)[leader(means)] != "direct":
+        options["so_far"] = means.sel(estimator=[leader(means)])
     pilot = run.ensemble.isel(config=slice(first)) if pilot is None else pilot
     return plan(pilot, free | run.recipe.costs, planned_function(run, derive), **options)
 

@@ -65,6 +65,21 @@ def _renewed(former: list[Tier], planned: list[Tier]) -> list[Tier]:
     ]
 
 
+def spread_out(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Uniform numbers, of which as many lie below their `chances` as expected, to within one.
+
+    This is systematic sampling. A model's miss is often common to a configuration's sources. It
+    drops out of the estimate if each configuration has its share of rows, and plans count on that.
+
+    >>> int(np.sum(spread_out(np.full(8, 0.25), np.random.default_rng(0)) < 0.25))
+    2
+    """
+    # Laid end to end in a random order, the chances are hit by points that are 1 apart.
+    order, starts = rng.permutation(len(chances)), np.empty(len(chances))
+    starts[order] = np.cumsum(chances[order]) - chances[order]
+    return (rng.random() - starts) % 1
+
+
 @dataclass(frozen=True)
 class Draw:
     """The tiers above tier 0, with their `probabilities` (config, source): NaN without inputs."""
@@ -100,9 +115,17 @@ class Draw:
             if cost + sum(open_rows) > budget:
                 break
             for level, tier in enumerate(self.tiers):
-                uniform = rng.random(self.probabilities[level][own].shape)
+                uniform = spread_out(self._chances(level, tier, own), rng)
                 cost += sum(self._decide(level, u, own, uniform, number) for u in tier.units)
         return cost
+
+    def _chances(self, level: int, tier: Tier, own: slice) -> np.ndarray:
+        """For each source of one configuration, its chance in this draw."""
+        chances = np.zeros(self.probabilities[level].shape[1])
+        for unit in tier.units:
+            rows, wanted, below = (x[0] for x in self._drawable(level, unit, own))
+            chances[: len(rows)][rows] = np.minimum(wanted / below, 1)[rows]
+        return chances
 
     def _decide(
         self, level: int, unit: Unit, own: slice, uniform: np.ndarray, number: int
@@ -111,7 +134,7 @@ class Draw:
         rows, wanted, below = self._drawable(level, unit, own)
         # The row is here with the probability `below`, and is to be chosen with `overall` in all.
         overall = np.minimum(wanted, below)
-        chosen = rows & (uniform[:, : rows.shape[1]] * below < overall)
+        chosen = rows & (uniform[: rows.shape[1]] * below < overall)
         account.at(own).enter(rows, number, chosen, overall)
         return account.price * chosen.sum()
 
