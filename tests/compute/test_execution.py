@@ -1,5 +1,7 @@
 import importlib
 import os
+import subprocess
+import sys
 import threading
 import time
 from contextlib import nullcontext
@@ -24,6 +26,45 @@ def test_tasks_use_one_thread_and_give_the_others_back():
         tasks = [task("ask", blas_threads, key=i) for i in range(8)]
         assert run(tasks, "asking") == [{1}] * 8
         assert blas_threads() == {2}
+
+
+def test_fits_and_plans_use_one_thread_too():
+    seen, pilot = set(), latml.synthetic(40, 2, taus=[4], gammas=["A"])
+
+    def line(t, a, b):
+        seen.update(blas_threads())
+        return a + b * t
+
+    def quantity(est):
+        seen.update(blas_threads())
+        return est.c3pt.sel(t=2)
+
+    with threadpool_limits(2, user_api="blas"):
+        latml.plan(pilot, {"c2pt": 1, "c3pt": 10}, quantity, budget=1e4)
+        assert seen == {1}
+        mass = latml.effective_mass(latml.estimate(pilot, replicas=20))
+        seen.clear()
+        latml.fit(mass, line, windows={"t": [6, 9]})
+        assert 1 in seen and blas_threads() == {2}
+
+
+def test_a_task_may_import_while_others_start():
+    script = """
+import threading
+import numpy
+from latml.compute.threads import on_one_thread
+
+def short_tasks():
+    while not done.is_set():
+        on_one_thread(int)
+
+done = threading.Event()
+threading.Thread(target=short_tasks).start()
+for name in ("sparse", "special", "linalg", "ndimage"):
+    on_one_thread(__import__, "scipy." + name)
+done.set()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_an_argument_that_looks_like_a_task_or_a_key_stays_data():

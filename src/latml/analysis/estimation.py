@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 from latml.analysis import account, assembly, graph, labels
 from latml.analysis.derived import Function
 from latml.analysis.study import Study, study
+from latml.blas import one_thread
 from latml.compute.execution import check_portable, fits_in_memory, holding, run
 from latml.compute.tasks import task
 from latml.data.selection import Selection
@@ -28,6 +29,7 @@ Jobs = dict[str, list[Job]]  # by estimator
 
 
 @holding()
+@one_thread()
 def estimate(
     ensemble: xr.Dataset,
     targets: Selection | None = None,

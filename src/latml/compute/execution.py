@@ -15,9 +15,10 @@ from dask.local import get_sync
 from dask.task_spec import DataNode
 from dask.typing import Key
 
+from latml.blas import one_thread
 from latml.compute.checkpoints import restore
 from latml.compute.tasks import graph_of
-from latml.compute.threads import inside_task, one_thread
+from latml.compute.threads import inside_task
 from latml.progress import say, stage
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from latml.blas import one_thread
 from latml.errors import LatmlError
 from latml.options import number, one_of, table
 from latml.physics.frame import Frame
@@ -95,6 +96,7 @@ class Scan:
         """Each combination of the pieces' windows."""
         return list(product(*(piece.windows for piece in self.pieces)))
 
+    @one_thread()
     def run(self, *, first: int = 0, watched: Mapping[str, str] | None = None) -> Outcome:
         """Do the fits. The `first` few pieces are fitted first, and then fix their parameters.
 

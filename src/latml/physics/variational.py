@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from latml.blas import one_thread
 from latml.errors import LatmlError, listing
 from latml.options import one_of
 from latml.physics.arguments import two_dimensions, variable
@@ -15,6 +16,7 @@ from latml.results.coordinates import check_replicas
 _DEPENDENT = 1e-12
 
 
+@one_thread()
 def gevp(
     estimate: xr.DataArray | xr.Dataset,
     *,

@@ -14,6 +14,7 @@ from functools import lru_cache
 import numpy as np
 import xarray as xr
 
+from latml.blas import one_thread
 from latml.results.origins import (
     CONSTANT,
     ENSEMBLE,
@@ -124,6 +125,7 @@ def split(x: xr.DataArray, more: Sequence[Known] = ()) -> Parts:
     return parts
 
 
+@one_thread()
 def regress(moved: np.ndarray, known: Sequence[Known]) -> Parts:
     """Write deviations (replica, entry) as sums of known vectors, and add up their parts."""
     totals = [each.total for each in known]
