@@ -187,3 +187,20 @@ def test_processes_without_flock_take_turns():
     writers = [subprocess.Popen([*command, f"{start}.zarr"]) for start in (3, 6, 9)]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     xr.testing.assert_equal(open_ensemble(STORE), whole)
+
+
+def test_the_first_imports_options_serve_for_files_that_lack_a_variable():
+    options = {"var": ["cheap=two", "dear=three"], "dims": ["cheap=t", "dear=tau"]}
+    layout = Layout(**options, labels="dear.tau=6,8")
+    np.savez("c.1.npz", two=np.ones(3), three=np.ones(2))
+    np.savez("d.2.npz", two=np.full(3, 2.0))
+    with pytest.raises(LatmlError, match="nothing matches 'three'"):
+        import_files("d.{config}.npz", "other.zarr", layout)
+    import_files("c.{config}.npz", STORE, layout)
+    import_files("d.{config}.npz", STORE, layout, append=True)
+    stored = open_ensemble(STORE)
+    assert stored.cheap.values[:, 0].tolist() == [1, 2]
+    np.testing.assert_equal(stored.dear.values[:, 0], [1, np.nan])
+    mistyped = Layout(var=["cheap=two", "new=tree"], dims="t")
+    with pytest.raises(LatmlError, match="nothing matches 'tree'"):
+        import_files("d.{config}.npz", STORE, mistyped, append=True)

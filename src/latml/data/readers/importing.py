@@ -66,7 +66,7 @@ def plan_import(
     """The coordinates and attributes of the ensemble, and its variables, yet to be assembled."""
     calls = [partial(scan, batch, layout, scratch, not i) for i, batch in enumerate(batches(files))]
     scans = run(calls, f"reading {len(files)} file{'s' * (len(files) > 1)}")
-    _report(scans, layout)
+    _report(scans, layout, {piece.name for piece in kept})
     pieces = kept + [piece for each in scans for piece in each.pieces]
     named = {name: file for each in scans for name, file in each.ensembles.items()}
     if len(named) > 1:
@@ -84,21 +84,27 @@ def plan_import(
     return frame, planned
 
 
-def _report(scans: list[Scan], layout: Layout) -> None:
-    """Refuse options that applied to nothing, and tell what was left out."""
+def _report(scans: list[Scan], layout: Layout, stored: set[str]) -> None:
+    """Refuse options that applied to nothing, and tell what was left out.
+
+    An option may be for a variable that is `stored` already, of which these files hold nothing.
+    """
     used = set().union(*(each.used for each in scans))
     skipped = list(dict.fromkeys(key for each in scans for key in each.skipped))
     seen = f"; the files hold {listing(skipped)}" if skipped else "; `latml info` lists a file"
     for i, variable in enumerate(layout.variables):
         if i not in used:
-            raise LatmlError(f"--var: nothing matches {variable.pattern.text!r}{seen}")
+            message = f"--var: nothing matches {variable.pattern.text!r}"
+            if variable.name not in stored:
+                raise LatmlError(message + seen)
+            say(f"{message}, so nothing is added to {variable.name} from there")
     names = {piece.name for each in scans for piece in each.pieces}
     if not names:
         raise LatmlError(f"there are no arrays of numbers to import{seen}")
-    for scope in layout.dims.keys() - names - {""}:
+    for scope in layout.dims.keys() - names - stored - {""}:
         raise LatmlError(f"--dims {scope}=...: there is no such variable, only {listing(names)}")
     for given in layout.given:
-        if (given.scope, given.dim) not in used:
+        if (given.scope, given.dim) not in used and given.scope not in stored - names:
             raise LatmlError(
                 f"the labels given for {given.scope + '.' if given.scope else ''}{given.dim} apply "
                 f"to nothing: none of {listing(sorted(names))} lacks labels along {given.dim}"
