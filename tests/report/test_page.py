@@ -51,3 +51,16 @@ def test_each_figure_gets_its_own_pdf_inside_the_folder(tmp_path):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', html)
     )
+
+
+@pytest.mark.parametrize("span", [(3300, 47_000), (0.019, 0.024), (0.02, 0.07), (1, 1e6), (2, 300)])
+def test_a_logarithmic_axis_has_a_few_ticks_that_do_not_touch(span):
+    with drawing() as (figure, axes):
+        axes[0, 0].plot(span, [0, 1])
+        axes[0, 0].set_xscale("log")
+    figure.draw_without_rendering()
+    low, high = axes[0, 0].get_xlim()
+    labels = axes[0, 0].get_xticklabels(which="both")
+    shown = [each for each in labels if each.get_text() and low <= each.get_position()[0] <= high]
+    boxes = [each.get_window_extent() for each in shown]
+    assert len(boxes) >= 2 and all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -148,3 +148,16 @@ def test_every_kind_of_quantity_is_drawn(analysed, kind):
     for item in section(page, "From the data to the results"):
         if isinstance(item, Figure):
             assert any(drawn(item.figure.axes[0]))
+
+
+def test_a_fit_without_weight_does_not_squeeze_the_stability_plot(analysed):
+    scan = {"states": [1, 2], "windows": {"c2pt": {"t": [[0, 12], [2, 12], [9, 12]]}}}
+    fit = {"models": {"c2pt": {"model": "two_point"}}, **scan}
+    results = analysed(latml.synthetic(300, 2, noise=0.002)[["c2pt"]], fit=fit)
+    axes = build(results).figures["fit-stability"].axes
+    ax = next(each for each in axes if each.get_xlabel().startswith("E_0"))
+    energy = latml.summary(results["fit"].c2pt_E0)
+    every = results["fit"].scan_c2pt_E0.isel(replica=0)
+    low, high = ax.get_xlim()
+    assert low < energy.value < high and high - low < 50 * energy.error < every.max() - every.min()
+    assert axes[0].get_yticklabels()[0].get_text() == "1 state; c2pt: t = 0..12"

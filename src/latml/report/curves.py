@@ -54,7 +54,8 @@ def ground_state(results: Results, name: str) -> Iterator[Figure]:
         draw_band(axes[0, 0], Points.of(fitted_mass))
         frame(axes[0, 0], points[fitted], Points.of(fitted_mass))
         axes[0, 0].set_xlim(t[0] - 0.5, t[fitted].max(initial=t[0]) + _BEYOND)
-        axes[0, 0].set(xlabel="t", ylabel="m_eff", title=f"M0 = {written(fitted_mass).item()}")
+        title = f"{cells[0].title()} = {written(fitted_mass).item()}"
+        axes[0, 0].set(xlabel="t", ylabel="m_eff", title=title)
     caption = f"The effective mass of {two_point}, with the fitted mass as a band. {_OPEN}"
     yield Figure(f"{name} mass", caption, figure)
 

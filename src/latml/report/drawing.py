@@ -44,7 +44,7 @@ def drawing(
     from cycler import cycler
     from matplotlib import rc_context
     from matplotlib.figure import Figure
-    from matplotlib.ticker import LogFormatter, MaxNLocator
+    from matplotlib.ticker import MaxNLocator
 
     with rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLORS)}):
         figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
@@ -59,8 +59,22 @@ def drawing(
                     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=slices))
                 # Logarithmic axes write their ticks as mathematics unless told otherwise.
                 if axis.get_scale() == "log" and axis.isDefault_majfmt:
-                    axis.set_major_formatter("{x:g}")
-                    axis.set_minor_formatter(LogFormatter())
+                    _plain_log_ticks(axis)
+
+
+def _plain_log_ticks(axis: Any) -> None:
+    """A few round numbers, however little or much the axis spans."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+    low, high = sorted(axis.get_view_interval())
+    if high < 6 * low:
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    elif high < 200 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    else:
+        axis.set_major_locator(LogLocator(numticks=5))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def grid_of(panels: int, columns: int) -> tuple[int, int]:

@@ -119,6 +119,8 @@ def _legend(results: Results, rows: Sequence[Row], table: Table) -> Iterator[str
         yield "Measuring everything to the same error costs 100%."
     elif learns and not results.recipe.get("costs"):
         yield "A gain is not yet a saving: give the recipe [costs] to see that."
+    elif learns and not results.ensembles:
+        yield "These labels do not tell the error of measuring everything, so the cost is unknown."
     if learns and not results.physics:
         yield "A gain on a correlator often cancels in a ratio or a fit, so ask for that quantity."
     if len(rows) >= MOST_CELLS:
@@ -150,6 +152,7 @@ def _cost_figure(results: Results, rows: Sequence[Row]) -> Iterator[Figure]:
     width = 0.8 / len(shown)
     # The palette's green is left out, since it would read as a verdict.
     colors = [COLORS[0], "#999999", COLORS[4], COLORS[3], COLORS[5], "#444444"]
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.3}
     with drawing(panel=(min(9.6, max(6.5, 0.6 * len(rows) * len(shown))), 2.7)) as (figure, axes):
         ax = axes[0, 0]
         for place, (index, color) in enumerate(zip(shown, colors, strict=False)):
@@ -158,7 +161,15 @@ def _cost_figure(results: Results, rows: Sequence[Row]) -> Iterator[Figure]:
             ax.bar(at, heights, 0.9 * width, color=color, label=f" {names[index]}")
             for x, y, share in zip(at, heights, shares[index], strict=True):
                 if np.isfinite(share):
-                    ax.text(x, y + top, f"{100 * share:.0f}", ha="center", va="bottom", size=7.5)
+                    ax.text(
+                        x,
+                        y + top,
+                        f"{100 * share:.0f}",
+                        ha="center",
+                        va="bottom",
+                        size=7.5,
+                        bbox=backing,
+                    )
         ax.axhline(100, color="black", linestyle="--", linewidth=0.8, zorder=0)
         ax.set_xticks(range(len(rows)), [row.headline.name.replace(": ", "\n") for row in rows])
         ax.set(ylabel="cost at equal error, %", ylim=(0, 112 * top), xlim=(-0.6, len(rows) - 0.4))

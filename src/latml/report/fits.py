@@ -1,6 +1,6 @@
 """Figures of a fit: the data against the model, the stability plot, and the extrapolation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ _MOST_PANELS = 8
 _STEEP = 10  # a curve's largest value over its smallest
 # A stability plot of more fits than this numbers them, as their names would overlap.
 _MOST_NAMED = 24
+_SHOWN_WEIGHT = 0.005  # a smaller one would be written as 0%
 
 
 def data_and_fit(results: Results, name: str) -> Iterator[Figure]:
@@ -126,7 +127,8 @@ def stability(results: Results, name: str) -> Iterator[Figure]:
         axes[0, 0].set_ylim(len(at) - 0.4, -0.6)
     caption = (
         f"Stability: every fit of the scan by the estimator {leader(group)}, with its weight in "
-        f"the average, which is the band. Open points have Q below {POOR_Q}."
+        f"the average, which is the band. Open points have Q below {POOR_Q}. Fits without "
+        "weight may lie outside."
     )
     yield Figure(f"{name} stability", caption, figure)
 
@@ -143,20 +145,41 @@ def _stability_panel(ax: Any, fit: xr.Dataset, cell: Cell) -> None:
     for chosen, face in ((good, COLORS[0]), (~good, "white")):
         style = {"fmt": "o", "color": COLORS[0], "markerfacecolor": face}
         ax.errorbar(each.value[chosen], at[chosen], xerr=each.error[chosen], **style)
-    for row in np.flatnonzero(weights >= 0.005)[:_MOST_NAMED]:
+    for row in np.flatnonzero(weights >= _SHOWN_WEIGHT)[:_MOST_NAMED]:
         place = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 7}
         ax.text(1.02, row, f"{weights[row]:.0%}", **place)
-    ax.locator_params(axis="x", nbins=2)
+    _frame_weighted(ax, each[weights >= _SHOWN_WEIGHT], mean)
+
+
+def _frame_weighted(ax: Any, weighted: Points, mean: Points) -> None:
+    """Keep a wild fit without weight from squeezing the others into a line."""
+    from matplotlib.ticker import MaxNLocator
+
+    ends = [np.ravel(x.value + sign * x.error) for x in (weighted, mean) for sign in (-1, 1)]
+    low, high = np.min(np.concatenate(ends)), np.max(np.concatenate(ends))
+    if np.isfinite(reach := 3 * (high - low)) and reach > 0:
+        left, right = ax.get_xlim()
+        ax.set_xlim(max(left, low - reach), min(right, high + reach))
+    ax.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10], min_n_ticks=2))
 
 
 def _names_of_fits(group: xr.Dataset) -> list[str]:
     """What tells the fits of a scan apart: their states, and the windows that differ."""
     pieces = zip(*(text.split("; ") for text in group["scan_window"].values), strict=False)
-    columns = [list(column) for column in pieces]
+    columns = [_shortened(column) for column in pieces]
     if "scan_states" in group.coords:
-        columns.insert(0, [f"{count} states" for count in group["scan_states"].values])
+        columns.insert(
+            0, [f"{n} state{'s' * (n != 1)}" for n in group["scan_states"].values.tolist()]
+        )
     varying = [column for column in columns if len(set(column)) > 1] or columns
     return ["; ".join(words) for words in zip(*varying, strict=True)]
+
+
+def _shortened(windows: Sequence[str]) -> list[str]:
+    """Of windows such as "c3pt: tau = 4, 6, skip 1", the skips alone if only they vary."""
+    starts, _, skips = zip(*(text.partition(", skip ") for text in windows), strict=True)
+    only_skips = len(set(starts)) == 1 < len(set(skips))
+    return [f"skip {skip}" for skip in skips] if only_skips else list(windows)
 
 
 def extrapolation(results: Results, name: str) -> Iterator[Figure]:
