@@ -116,8 +116,9 @@ def test_a_campaign_is_planned_for_the_weights_that_its_fit_has():
     slopes = found.slopes[found.needed, 0]
     np.testing.assert_allclose(slopes / slopes.sum(), weights / weights.sum(), atol=0.01)
     assert found.values == pytest.approx(level(est).values[0, 0], abs=1e-4)
-    with pytest.raises(latml.LatmlError, match="by one estimator"):
-        influence(Pilot.of(data), level, 0, so_far=latml.estimate(data, replicas=20))
+    for other in (latml.estimate(data, replicas=20), est[["y"]], est.isel(t=slice(None, None, -1))):
+        with pytest.raises(latml.LatmlError, match="all the pilot's cells by one estimator"):
+            influence(Pilot.of(data), level, 0, so_far=other)
 
 
 @pytest.mark.parametrize(("labels", "correlated"), [(32, False), (300, True)])

@@ -66,9 +66,14 @@ class Point:
     def of_estimate(cls, est: xr.Dataset, table: Table) -> "Point":
         """From an estimate. It knows the cheap columns far better than the complete rows do."""
         check_replicas(est)
-        if est.sizes.get("estimator") != 1 or not set(table.fields) <= set(est.data_vars):
+        same_cells = set(table.fields) <= set(est.data_vars) and all(
+            dim in est.dims and est.get_index(dim).equals(table.indexes[dim])
+            for field in table.fields.values()
+            for dim in field.sizes
+        )
+        if est.sizes.get("estimator") != 1 or not same_cells:
             raise LatmlError(
-                "so_far must be an estimate of all the pilot's variables by one estimator, such "
+                "so_far must be an estimate of all the pilot's cells by one estimator, such "
                 'as latml.estimate(pilot).sel(estimator=["crossfit"])'
             )
         (columns,) = columns_of(est, table, np.arange(table.width))
