@@ -42,6 +42,12 @@ def stored(data, folder: str):
     return latml.open_ensemble(f"{folder}/data.zarr")
 
 
+def apart(function, *arguments) -> None:
+    """Call a function in a new process, so that its memory counts for no later figure."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(function, *arguments).result()
+
+
 def graph_megabytes(later) -> float:
     return (
         len(cloudpickle.dumps(cull(dict(later.dask), [later.key])[0], pickle.HIGHEST_PROTOCOL))
@@ -162,9 +168,7 @@ def write_streamed(configs: int, folder: str) -> None:
 
 
 def large_store(quick: bool, folder: str) -> None:
-    # Making up the data takes 2.5 GB, which this process would keep and count as the run's.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        pool.submit(write_streamed, 2000 if quick else 220_000, folder).result()
+    apart(write_streamed, 2000 if quick else 220_000, folder)
     data, found = latml.open_ensemble(f"{folder}/data.zarr"), []
     with cluster(2), peak_memory() as memory:
         time = seconds(lambda: found.append(latml.summary(latml.estimate(data).y)))
@@ -206,11 +210,14 @@ def targets(quick: bool, folder: str) -> None:
     show("  driver in GB", memory["driver"], most=1.5)
 
 
+def measure(part, quick: bool) -> None:
+    with quietly(one_core=False), tempfile.TemporaryDirectory() as scratch:
+        part(quick, scratch)
+
+
 if __name__ == "__main__":
     every = (targets, workers, projection, default, data_size, large_store)
     parts = {part.__name__: part for part in every}
     chosen = options(__doc__, list(parts))
-    with quietly(one_core=False):
-        for name in chosen.parts:
-            with tempfile.TemporaryDirectory() as scratch:
-                parts[name](chosen.quick, scratch)
+    for name in chosen.parts:
+        apart(measure, parts[name], chosen.quick)
