@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from time import monotonic
 
-from distributed import Scheduler
+from distributed import Scheduler, SchedulerPlugin
 
 from latml.compute.batch.commands import PACE, BusyError
 from latml.compute.batch.processes import ProcessQueue
@@ -38,6 +38,20 @@ class _Job:
     served: bool = False
 
 
+class _Arrivals(SchedulerPlugin):
+    """The `jobs` whose workers have connected. One may come and go between two steps."""
+
+    def __init__(self) -> None:
+        self.jobs: set[str] = set()
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.jobs.add(_job_of(scheduler.workers[worker].name))
+
+
+def _job_of(worker_name: object) -> str:
+    return str(worker_name).partition("-")[0]
+
+
 class Fleet:
     """The worker jobs of one scheduler. Only `step` and `disband` touch the queue."""
 
@@ -47,6 +61,8 @@ class Fleet:
         # Now, as it asks the batch system, which must not hold up a running scheduler.
         self._address = self.queue.record() if isinstance(self.queue, BatchQueue) else None
         self.jobs: dict[str, _Job] = {}
+        self._arrivals = _Arrivals()
+        scheduler.add_plugin(self._arrivals, name="latml-arrivals")
         self._preamble = preamble(self.profile)  # while the working directory surely exists
         run = secrets.token_hex(3)
         self._names = (f"worker_{run}_{number}" for number in count(1))
@@ -95,7 +111,7 @@ class Fleet:
     def _workers(self) -> dict[str, list[str]]:
         addresses = defaultdict(list)
         for address, worker in self.scheduler.workers.items():
-            addresses[str(worker.name).partition("-")[0]].append(address)
+            addresses[_job_of(worker.name)].append(address)
         return addresses
 
     async def _follow(self) -> None:
@@ -136,7 +152,7 @@ class Fleet:
         ended = f"job {job.id} ended" + (f" ({job.state.detail})" if job.state.detail else "")
         logger.info(ended)
         await self._cancel([name])  # a job held after an error would stay in the queue
-        if job.served:
+        if name in self._arrivals.jobs:
             self._forgive()
         else:
             log = (
